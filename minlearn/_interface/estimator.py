@@ -1,0 +1,172 @@
+"""scikit-learn's estimator protocol, by duck typing, so that scikit-learn is never imported."""
+
+import inspect
+import sys
+from functools import cache
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from . import Array, arrays, frames
+from .parameters import Rule, check_parameters, generator
+
+Self = TypeVar("Self", bound="Estimator")
+
+
+class NotFittedError(ValueError, AttributeError):
+    """Stands in for scikit-learn's when that is not loaded."""
+
+
+def like_sklearn(name: str, fallback: type[Any]) -> type[Any]:
+    """Return scikit-learn's exception of this name if the user has loaded it, or the fallback."""
+    return getattr(sys.modules.get("sklearn.exceptions"), name, fallback)
+
+
+@cache
+def _defaults(cls: type) -> dict[str, Any]:
+    parameters = inspect.signature(cls).parameters.values()
+    return {
+        p.name: p.default for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
+    }
+
+
+def is_fitted_name(name: str) -> bool:
+    """Say whether an attribute of this name is part of what `fit` learns."""
+    private = ("_model", "_history", "_target_shape")
+    return name in private or (name.endswith("_") and not name.startswith("_"))
+
+
+class Estimator:
+    """Parameters, fitted state, tags and metadata routing."""
+
+    _estimator_type: ClassVar[str]
+    _rules: ClassVar[dict[str, Rule]] = {}  # where a parameter differs from the common rule
+
+    n_features_in_: int
+    feature_names_in_: Array
+    random_state: Any
+    verbose: bool
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the constructor's parameters by name. None is nested, so `deep` has no effect."""
+        return {name: getattr(self, name) for name in _defaults(type(self))}
+
+    def set_params(self: Self, **params: Any) -> Self:
+        """Set parameters by name, and return the estimator. They take effect at the next fit."""
+        known = _defaults(type(self))
+        if unknown := sorted(params.keys() - known.keys()):
+            raise ValueError(
+                f"Invalid parameter {unknown[0]!r} for {type(self).__name__}. "
+                f"Valid parameters are: {', '.join(known)}."
+            )
+        vars(self).update(params)
+        return self
+
+    def __repr__(self) -> str:
+        with np.printoptions(threshold=8):
+            changed = [
+                f"{name}={value!r}"
+                for name, value in self.get_params().items()
+                if repr(value) != repr(_defaults(type(self))[name])
+            ]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    @property
+    def _pairwise(self) -> bool:
+        """Whether X holds values against the training rows, rather than features."""
+        return False
+
+    def _start_fit(self, X: Any) -> tuple[Any, dict[str, Any], np.random.Generator]:
+        """Check the parameters and X; return X, its fitted attributes, and the random numbers."""
+        check_parameters(self.get_params(), self._rules)
+        names, X = frames.feature_names(X), arrays.matrix(X)
+        fitted = {"n_features_in_": X.shape[1]}
+        if names is not None:
+            fitted["feature_names_in_"] = names
+        return X, fitted, generator(self.random_state)
+
+    def _adopt(self, fitted: dict[str, Any]) -> None:
+        """Replace all the fitted state in one step, so that a failed fit changes nothing."""
+        kept = {name: value for name, value in vars(self).items() if not is_fitted_name(name)}
+        self.__dict__ = kept | fitted
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "n_features_in_" in vars(self)
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise like_sklearn("NotFittedError", NotFittedError)(
+                f"This {type(self).__name__} is not fitted yet. Call fit(X, y) first."
+            )
+
+    def _check_query(self, X: Any) -> Any:
+        """Check that X is like the training rows."""
+        self._check_fitted()
+        frames.check_same_names(vars(self).get("feature_names_in_"), frames.feature_names(X))
+        X = arrays.matrix(X)
+        if X.shape[1] != self.n_features_in_:
+            columns = "a column for each training row" if self._pairwise else "the columns of fit"
+            raise ValueError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input. Pass {columns}."
+            )
+        return X
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn import utils
+
+        kind = self._estimator_type
+        return utils.Tags(
+            estimator_type=kind,
+            target_tags=utils.TargetTags(
+                required=kind != "clusterer", multi_output=kind == "regressor"
+            ),
+            input_tags=utils.InputTags(sparse=True, pairwise=self._pairwise),
+            regressor_tags=utils.RegressorTags() if kind == "regressor" else None,
+            classifier_tags=utils.ClassifierTags() if kind == "classifier" else None,
+            transformer_tags=utils.TransformerTags() if kind == "clusterer" else None,
+        )
+
+    def _metadata(self, method: str) -> list[str]:
+        """Name the arguments of a method that scikit-learn can route."""
+        if not hasattr(self, method):
+            return []
+        return [
+            name
+            for name in inspect.signature(getattr(self, method)).parameters
+            if name not in ("X", "y")
+        ]
+
+    def _request(self: Self, method: str, requests: dict[str, Any]) -> Self:
+        if unknown := sorted(requests.keys() - set(self._metadata(method))):
+            raise TypeError(f"{method} takes no {unknown[0]!r}; it takes {self._metadata(method)}.")
+        # scikit-learn's clone copies an attribute of this name.
+        known = vars(self).get("_metadata_request", Requests())
+        self._metadata_request = Requests(known | {method: known.get(method, {}) | requests})
+        return self
+
+    def set_fit_request(self: Self, **requests: bool | str | None) -> Self:
+        """Ask scikit-learn's meta-estimators to route arguments to `fit`: ``sample_weight=True``."""
+        return self._request("fit", requests)
+
+    def set_score_request(self: Self, **requests: bool | str | None) -> Self:
+        """Ask scikit-learn's meta-estimators to route arguments to `score`."""
+        return self._request("score", requests)
+
+    def get_metadata_routing(self) -> Any:
+        """Return the requests, in the form that scikit-learn's routing reads."""
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        routing = MetadataRequest(owner=type(self).__name__)
+        for method in ("fit", "partial_fit", "score"):
+            asked = vars(self).get("_metadata_request", {}).get(method, {})
+            for name in self._metadata(method):
+                getattr(routing, method).add_request(param=name, alias=asked.get(name))
+        return routing
+
+
+class Requests(dict[str, dict[str, Any]]):
+    """Routing requests by method. They are replaced, never changed, so clones can share them."""
+
+    def __sklearn_clone__(self) -> "Requests":
+        return self

@@ -1,0 +1,1 @@
+"""The public estimators and functions: parameters, docstrings, and a short fit and predict."""

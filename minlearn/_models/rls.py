@@ -1,0 +1,122 @@
+"""Regularized Least Squares (Rifkin and Lippert, 2007), also known as kernel ridge regression."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from .._fitting.pipeline import Fit, Recipe
+from .._interface.parameters import unless_auto
+from .._numerics.kernels import Kernel
+from .classifier import Classifier
+from .docstrings import documented
+from .regressor import Regressor
+from .supervised import Fitted, Streaming, Supervised
+
+_documented = documented(
+    rls="""
+    {kernel}
+    n_references : "auto", int or float, default="auto"
+        K. ``"auto"`` takes all the distinct rows, up to 4,000. A float is a share of them, so 1.0
+        is the exact model. Fewer than all give the Nyström model, which still fits every row.
+    {references}
+    {common}"""
+)
+
+
+@dataclass(eq=False, repr=False)
+class KernelModel(Supervised):
+    """The parameters that RLS and Laplacian RLS share."""
+
+    kernel: Any = "rbf"
+    _: KW_ONLY
+    gamma: str | float = "auto"
+    degree: int = 3
+    coef0: float = 1.0
+    alpha: Any = "auto"
+    fit_intercept: bool = True
+    n_references: str | int | float = "auto"
+    references: Any = "auto"
+    scaling: str | None = "auto"
+    random_state: Any = 0
+    verbose: bool = False
+
+    @property
+    def _pairwise(self) -> bool:
+        return isinstance(self.kernel, str) and self.kernel == "precomputed"
+
+    def _recipe(self, task: str) -> Recipe:
+        name = "euclidean" if self.kernel == "distance" else self.kernel
+        gamma = unless_auto(self.gamma, float) or 1.0
+        return self._basic_recipe(
+            task,
+            Kernel(name, gamma, int(self.degree), float(self.coef0)),
+            self.gamma,
+            n_references=self.n_references,
+            references=self.references,
+            intercept=bool(self.fit_intercept),
+        )
+
+    def _attributes(self, fit: Fit) -> Fitted:
+        kernel = fit.model.basis.kernel
+        return {"gamma_": kernel.gamma if kernel.has_width else None}
+
+
+@_documented
+class RLSRegressor(Regressor, Streaming, KernelModel):
+    """Regularized Least Squares for regression.
+
+    It fits f(x) = Σⱼ cⱼ k(x, zⱼ) + b to::
+
+        minimise  Σᵢ wᵢ (yᵢ − f(xᵢ))² + λ cᵀKc
+
+    which is (K + λI) c = y when every row is a reference and there is no intercept. Fitting takes
+    O(NK²) time and O(K²) memory, and a prediction O(K(d + S)).
+
+    Parameters
+    ----------
+    {rls}
+
+    Attributes
+    ----------
+    gamma_ : float or None
+        The γ that was used, on the scaled features; None if the kernel has none.
+    {attributes}
+
+    Examples
+    --------
+    >>> from math import log
+    >>> from minlearn import RLSRegressor
+    >>> model = RLSRegressor(gamma=log(2), alpha=1, fit_intercept=False).fit([[0], [1]], [0, 3])
+    >>> model.predict([[0], [1], [2]]).round(3).tolist()
+    [0.4, 1.4, 0.775]
+    """
+
+
+@_documented
+@dataclass(eq=False, repr=False, kw_only=True)
+class RLSClassifier(Classifier, Streaming, KernelModel):
+    """Regularized Least Squares for classification.
+
+    It is `RLSRegressor` on one-hot codes, (K + λI) c = Y, and the highest score wins. Fitting
+    takes O(NK²) time and O(K²) memory, and a prediction O(K(d + C)).
+
+    Parameters
+    ----------
+    {rls}
+    {class_weight}
+
+    Attributes
+    ----------
+    {classes}
+    gamma_ : float or None
+        The γ that was used, on the scaled features; None if the kernel has none.
+    {attributes}
+
+    Examples
+    --------
+    >>> from minlearn import RLSClassifier, datasets
+    >>> X, y = datasets.make_two_moons(noise=0.1, n_angles=61)
+    >>> RLSClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.95
+    True
+    """
+
+    class_weight: Any = None

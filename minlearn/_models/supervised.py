@@ -1,0 +1,199 @@
+"""The fit that all supervised models share. A model supplies only its `Recipe`."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._fitting import Track, pipeline, streaming
+from .._fitting.data import Table, map_rows
+from .._fitting.model import Model
+from .._fitting.pipeline import Fit, Recipe
+from .._fitting.streaming import History
+from .._interface import Array, arrays, pairwise
+from .._interface.estimator import Estimator
+from .._interface.parameters import check_parameters, unless_auto
+from .._interface.progress import Progress
+from .._numerics.kernels import Kernel
+
+Self = TypeVar("Self", bound="Supervised")
+Fitted = dict[str, Any]
+
+
+class Supervised(Estimator):
+    """Fitting and bookkeeping; `Regressor` and `Classifier` give y its meaning."""
+
+    alpha: Any
+    scaling: str | None
+    alpha_: float
+    scaling_: str | None
+    n_references_: int
+    references_: Array
+    loo_predictions_: Array
+    _model: Model
+    _history: History | None
+
+    def _recipe(self, task: str) -> Recipe:
+        """Describe the model to the core."""
+        raise NotImplementedError
+
+    def _attributes(self, fit: Fit) -> Fitted:
+        """Return the fitted attributes that only this model has."""
+        raise NotImplementedError
+
+    def _table(self, X: Any, y: Any, weights: Any, fitted: Fitted, classes: Any = None) -> Table:
+        """Check y, against what `fitted` knows of it already, and add to `fitted` what is new."""
+        raise NotImplementedError
+
+    def _task(self, fitted: Fitted) -> str:
+        raise NotImplementedError
+
+    def _answers(self, values: Array, fitted: Fitted) -> Array:
+        """Turn the core's (n, S) predictions into values like y's."""
+        raise NotImplementedError
+
+    def _basic_recipe(self, task: str, kernel: Kernel, gamma: Any = "auto", **rest: Any) -> Recipe:
+        """Fill in the parts of a recipe that every model reads alike."""
+        find_gamma = kernel.has_width and isinstance(gamma, str)
+        own_geometry = kernel.precomputed or callable(kernel.name) or kernel.name == "cosine"
+        scaling = self.scaling
+        if scaling == "auto" and (own_geometry or not isinstance(gamma, str)):
+            scaling = None
+        if kernel.precomputed and scaling is not None:
+            raise ValueError(
+                f"scaling={scaling!r} needs features, but the input is precomputed. Use None."
+            )
+        if np.ndim(self.alpha) == 1:
+            alpha: Any = [float(value) for value in self.alpha]
+        else:
+            alpha = unless_auto(self.alpha, float)
+        if np.ndim(rest.get("references")) == 1:
+            rest["references"] = np.asarray(rest["references"], dtype=np.intp)
+        return Recipe(task, kernel, alpha, scaling, find_gamma=find_gamma, **rest)
+
+    def fit(self: Self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. If that fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array-like of shape (N, d)
+            An array, list, frame, sparse matrix, memory map or Dask array.
+        y : array-like of shape (N,) or (N, S)
+            Targets, or labels. For a classifier, a 2-D y holds a 0 or 1 for each label.
+        sample_weight : array-like of shape (N,), optional
+            A weight of 2 counts a row twice, and 0 leaves it out.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(X, y, sample_weight, pipeline.fit)
+
+    def _fit(
+        self: Self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        solve: Callable[[Table, Recipe, np.random.Generator, Track], Fit],
+        classes: Any = None,
+    ) -> Self:
+        X, fitted, rng = self._start_fit(X)
+        table = self._table(X, y, arrays.sample_weights(sample_weight, X), fitted, classes)
+        recipe, progress = self._recipe(self._task(fitted)), Progress(self.verbose)
+        if recipe.kernel.precomputed:
+            pairwise.check_precomputed(X, recipe.kernel.is_distance)
+        fit = solve(table, recipe, rng, progress.track)
+        fitted |= {
+            "_model": fit.model,
+            "_history": fit.history,
+            "alpha_": float(fit.alpha),
+            "scaling_": fit.model.basis.scaler.kind,
+            "references_": np.array(fit.references),
+            "n_references_": len(fit.references),
+        }
+        fitted |= self._attributes(fit) | (fit.extras or {})
+        for name, values in (("loo_predictions_", fit.loo), ("transduction_", fit.transduction)):
+            if values is not None:
+                fitted[name] = self._answers(values, fitted)
+        progress.report(type(self).__name__, fitted)
+        self._adopt(fitted)
+        return self
+
+    def _map(self, function: Callable[[Array], Array], X: Any) -> Any:
+        """Check X, and apply a function to its rows in blocks."""
+        X = self._check_query(X)
+        if self._model.basis.kernel.name == "precomputed_distance" and isinstance(X, np.ndarray):
+            pairwise.check_distances(X, "X")
+        return map_rows(function, X, self._model.coder.width)
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each feature's share of the model's mean squared slope, per standard deviation.
+
+        The shares sum to 1. They are computed when asked for, on a few hundred training rows.
+        """
+        self._check_fitted()
+        if self._history is None:
+            raise AttributeError("feature_importances_ needs features, not precomputed input.")
+        return self._model.importances(self._history.sample)
+
+
+class _UnlessPrecomputed:
+    """Hides a method from models of precomputed input, so that ``hasattr`` tells the truth."""
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self.method = method
+
+    def __get__(self, model: Any, owner: type) -> Any:
+        if model is not None and model._pairwise:
+            raise AttributeError(f"{self.method.__name__} needs features, not precomputed input.")
+        return self.method.__get__(model, owner)
+
+
+class Streaming(Supervised):
+    """Adds `partial_fit`."""
+
+    @_UnlessPrecomputed
+    def partial_fit(
+        self: Self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Add a batch of rows.
+
+        The first batch, or an earlier `fit`, fixes the references, the scaling and every other
+        ``"auto"`` choice, so make it large and typical. After that the model is the one that a
+        single fit to all the rows would give with those settings. A batch of n rows costs
+        O(nK² + K³). A bad batch leaves the model as it was.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        y : array-like of shape (n,) or (n, S)
+        classes : array-like of shape (C,), optional
+            For a classifier, every label; needed at the first call if that batch lacks some.
+        sample_weight : array-like of shape (n,), optional
+
+        Returns
+        -------
+        self
+        """
+        check_parameters(self.get_params(), self._rules)
+        if getattr(self, "class_weight", None) == "balanced":
+            raise ValueError(
+                "class_weight='balanced' needs all the rows at once. For partial_fit, pass a dict."
+            )
+        if not self.__sklearn_is_fitted__():
+            return self._fit(X, y, sample_weight, pipeline.fit, classes)
+        X, fitted = self._check_query(X), dict(vars(self))
+        table = self._table(X, y, arrays.sample_weights(sample_weight, X), fitted, classes)
+        assert self._history is not None
+        task, track = self._task(fitted), Progress(self.verbose).track
+        fitted["_model"], fitted["_history"] = streaming.extend(
+            self._model, self._history, self.alpha_, task, table, track
+        )
+        fitted.pop("loo_predictions_", None)
+        self._adopt(fitted)
+        return self
+
+    def set_partial_fit_request(self: Self, **requests: bool | str | None) -> Self:
+        """Ask scikit-learn's meta-estimators to route arguments to `partial_fit`."""
+        return self._request("partial_fit", requests)

@@ -1,0 +1,84 @@
+"""The compile policy, and the one door to every parallel loop.
+
+A compiled loop comes as a pair: a serial function over the rows ``start:stop``, and a thin
+driver that shares blocks of rows among threads. `run` chooses between them, because numba's
+thread pools are not safe everywhere: GNU OpenMP hangs in a forked child, and the workqueue layer
+aborts when two threads enter it. Each row is computed alone, so both give the same bits.
+
+numba's cache misses edits to callees in other files, so compiled code calls only within its file.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+# Costs are counted in multiply-adds.
+_SMALL_JOB = 5e6  # below this, waking threads (or compiling the driver) costs more than it saves
+_LONGEST_CALL = 5e8  # Ctrl-C waits for a compiled call, so each stays short
+
+_HOME_PROCESS = os.getpid()
+_driver_in_use = threading.Lock()
+
+
+def _compile(function: Callable[..., Any], parallel: bool) -> Any:
+    # Full fastmath would assume that NaN never occurs; these two flags give all of its speed.
+    options = {
+        "nogil": True,
+        "parallel": parallel,
+        "fastmath": {"reassoc", "contract"},
+        "error_model": "numpy",
+        "no_cfunc_wrapper": True,
+    }
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # no folder is writable
+        return numba.njit(**options)(function)
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """Compile a serial function on its first call."""
+    return _compile(function, parallel=False)
+
+
+def driver(function: Callable[..., Any]) -> Any:
+    """Compile a ``prange`` loop on its first call. It must neither raise nor call LAPACK."""
+    return _compile(function, parallel=True)
+
+
+def frozen(value: Any) -> Any:
+    """Make an array a C-ordered, read-only view, so that each loop compiles only once."""
+    if not isinstance(value, np.ndarray):
+        return value
+    view = np.ascontiguousarray(value).view()
+    view.flags.writeable = False
+    return view
+
+
+def run(
+    serial: Any,
+    parallel: Any,
+    n_rows: int,
+    row_cost: float,
+    inputs: tuple[Any, ...],
+    outputs: tuple[Any, ...],
+) -> None:
+    """Call ``loop(start, stop, *inputs, *outputs)`` until all the rows are done."""
+    arguments = (*map(frozen, inputs), *outputs)
+    threaded = (
+        n_rows * row_cost >= _SMALL_JOB
+        and numba.config.NUMBA_NUM_THREADS > 1
+        and os.getpid() == _HOME_PROCESS
+        and _driver_in_use.acquire(blocking=False)
+    )
+    try:
+        loop = parallel if threaded else serial
+        step = max(64, int(_LONGEST_CALL / max(row_cost, 1)))
+        for start in range(0, n_rows, step):
+            loop(start, min(start + step, n_rows), *arguments)
+    finally:
+        if threaded:
+            _driver_in_use.release()

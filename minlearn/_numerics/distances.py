@@ -1,0 +1,219 @@
+"""Distances from rows to references, and functions of them, in one compiled loop.
+
+The loop takes four rows against a tile of references. It subtracts before it squares, so offsets
+such as timestamps cost no digits, and the references lie transposed so that it vectorises. While
+the tile is in cache a *profile* turns each distance into a kernel value, which is then either
+stored (`fill`) or multiplied into coefficients and forgotten (`apply`).
+
+With many features a matrix product is faster, and gives the squared Euclidean distances instead.
+"""
+
+import math
+
+import numpy as np
+from numba import prange
+
+from . import Array, linalg
+from .dispatch import compiled, driver, run
+from .memory import blocks
+
+# How coordinate differences combine.
+SQUARES, ABSOLUTES, LARGEST = range(3)
+# What is made of the result s, with g for gamma: gs, g√s, exp(−gs), and Matérn functions of g√s.
+SCALED, ROOT, EXPONENTIAL, MATERN32, MATERN52 = range(5)
+
+_TILE = 256
+_ROWS = 32  # per thread and turn
+_MANY_FEATURES = 64
+_FUSED_TARGETS = 32
+
+
+@compiled
+def _decay(x: float) -> float:
+    """Return exp(−x) for x ≥ 0. Unlike the C library's, this form vectorises."""
+    t = min(x, 231.0)
+    n = np.floor(0.5 - t * 1.4426950408889634)
+    r = -t - n * 0.6931471805599453  # |r| ≤ ln 2 / 2, where 13 Taylor terms are exact
+    p = 1 / 39916800 + r * (1 / 479001600)
+    p = 1 / 40320 + r * (1 / 362880 + r * (1 / 3628800 + r * p))
+    p = 1 / 24 + r * (1 / 120 + r * (1 / 720 + r * (1 / 5040 + r * p)))
+    p = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * p)))
+    two_to_n = np.int64((np.int64(np.int32(n)) + 1023) << 52).view(np.float64)
+    # Values under 1e-100 become 0: their products would be subnormal, which stalls BLAS.
+    return p * two_to_n if x < 230.0 else 0.0
+
+
+@compiled
+def _profile(values: Array, width: int, profile: int, gamma: float) -> None:
+    if profile == SCALED:
+        for j in range(width):
+            values[j] *= gamma
+    elif profile == ROOT:
+        for j in range(width):
+            values[j] = gamma * math.sqrt(values[j])
+    elif profile == EXPONENTIAL:
+        for j in range(width):
+            values[j] = _decay(gamma * values[j])
+    else:
+        order, curve = (3.0, 0.0) if profile == MATERN32 else (5.0, 1 / 3)
+        for j in range(width):
+            r = min(gamma * math.sqrt(order * values[j]), 231.0)
+            values[j] = (1 + r + curve * r * r) * _decay(r)
+
+
+@compiled
+def _combine(x: Array, y: Array, tile: Array, width: int, norm: int, p: Array, q: Array) -> None:
+    """Measure the rows x and y against a tile, into p and q."""
+    for j in range(width):
+        p[j] = q[j] = 0.0
+    done = len(x) - len(x) % 4 if norm == SQUARES else 0
+    for f in range(0, done, 4):
+        x0, x1, x2, x3 = x[f], x[f + 1], x[f + 2], x[f + 3]
+        y0, y1, y2, y3 = y[f], y[f + 1], y[f + 2], y[f + 3]
+        t0, t1, t2, t3 = tile[f], tile[f + 1], tile[f + 2], tile[f + 3]
+        for j in range(width):
+            a, b, c, d = t0[j], t1[j], t2[j], t3[j]
+            p[j] += (x0 - a) ** 2 + (x1 - b) ** 2 + (x2 - c) ** 2 + (x3 - d) ** 2
+            q[j] += (y0 - a) ** 2 + (y1 - b) ** 2 + (y2 - c) ** 2 + (y3 - d) ** 2
+    for f in range(done, len(x)):
+        x0, y0, t0 = x[f], y[f], tile[f]
+        for j in range(width):
+            a, b = abs(x0 - t0[j]), abs(y0 - t0[j])
+            if norm == SQUARES:
+                p[j] += a * a
+                q[j] += b * b
+            elif norm == ABSOLUTES:
+                p[j] += a
+                q[j] += b
+            else:
+                p[j] = max(p[j], a)
+                q[j] = max(q[j], b)
+
+
+@compiled
+def _multiply(values: Array, width: int, coef: Array, first: int, sums: Array) -> None:
+    """Add four rows of values times a tile of coefficients to `sums`, two targets at a time."""
+    p, q, r, s = values[0], values[1], values[2], values[3]
+    for t in range(0, len(coef), 2):
+        u, v = coef[t, first:], coef[min(t + 1, len(coef) - 1), first:]
+        pu = qu = ru = su = pv = qv = rv = sv = 0.0
+        for j in range(width):
+            pu, qu, ru, su = pu + p[j] * u[j], qu + q[j] * u[j], ru + r[j] * u[j], su + s[j] * u[j]
+            pv, qv, rv, sv = pv + p[j] * v[j], qv + q[j] * v[j], rv + r[j] * v[j], sv + s[j] * v[j]
+        for row, (with_u, with_v) in enumerate(((pu, pv), (qu, qv), (ru, rv), (su, sv))):
+            sums[row, t] += with_u
+            sums[row, t + 1] += with_v
+
+
+@compiled
+def _sweep(
+    start: int, stop: int, X: Array, tiles: Array, count: int, norm: int, profile: int,
+    gamma: float, lower: bool, coef: Array, out: Array,
+) -> None:  # fmt: skip
+    values, sums = np.empty((4, _TILE)), np.empty((4, len(coef) + 1))
+    for i in range(start, stop, 4):
+        n_rows = min(4, stop - i)  # a short group repeats its last row
+        for row in range(4):
+            for t in range(len(coef) + 1):
+                sums[row, t] = 0.0
+        for first in range(0, min(i + 4, count) if lower else count, _TILE):
+            width = min(_TILE, count - first)
+            for row in range(0, 4, 2):
+                x, y = X[min(i + row, stop - 1)], X[min(i + row + 1, stop - 1)]
+                _combine(x, y, tiles[first // _TILE], width, norm, values[row], values[row + 1])
+            for row in range(4):
+                _profile(values[row], width, profile, gamma)
+            if len(coef):
+                _multiply(values, width, coef, first, sums)
+            else:
+                for row in range(n_rows):
+                    source, target = values[row], out[i + row, first:]
+                    for j in range(width):
+                        target[j] = source[j]
+        for row in range(n_rows):
+            for t in range(len(coef)):
+                out[i + row, t] = sums[row, t]
+
+
+@driver
+def _sweep_all(
+    start: int, stop: int, X: Array, tiles: Array, count: int, norm: int, profile: int,
+    gamma: float, lower: bool, coef: Array, out: Array,
+) -> None:  # fmt: skip
+    for block in prange((stop - start + _ROWS - 1) // _ROWS):
+        i = start + block * _ROWS
+        _sweep(i, min(i + _ROWS, stop), X, tiles, count, norm, profile, gamma, lower, coef, out)
+
+
+@compiled
+def _finish(
+    start: int, stop: int, X: Array, Z: Array, x_norms: Array, z_norms: Array, profile: int,
+    gamma: float, out: Array,
+) -> None:  # fmt: skip
+    """Turn −2x·z into kernel values, measuring again where the sum cancelled."""
+    for i in range(start, stop):
+        row, own, doubtful = out[i], x_norms[i], 0
+        for j in range(len(Z)):
+            row[j] += own + z_norms[j]
+            doubtful += row[j] <= 1e-3 * (own + z_norms[j])
+        for j in range(len(Z) if doubtful else 0):
+            if row[j] <= 1e-3 * (own + z_norms[j]):
+                total = 0.0
+                for f in range(X.shape[1]):
+                    total += (X[i, f] - Z[j, f]) ** 2
+                row[j] = total
+        _profile(row, len(Z), profile, gamma)
+
+
+@driver
+def _finish_all(
+    start: int, stop: int, X: Array, Z: Array, x_norms: Array, z_norms: Array, profile: int,
+    gamma: float, out: Array,
+) -> None:  # fmt: skip
+    for block in prange((stop - start + _ROWS - 1) // _ROWS):
+        i = start + block * _ROWS
+        _finish(i, min(i + _ROWS, stop), X, Z, x_norms, z_norms, profile, gamma, out)
+
+
+def _by_product(X: Array, Z: Array, norm: int) -> bool:
+    return norm == SQUARES and X.shape[1] >= _MANY_FEATURES and len(Z) >= 32
+
+
+def _run_sweep(
+    X: Array, Z: Array, form: tuple[int, int, float], lower: bool, coef: Array, out: Array
+) -> Array:
+    count, n_features = Z.shape
+    if X.shape[1] != n_features:
+        raise ValueError(f"Rows have {X.shape[1]} features, but references have {n_features}.")
+    tiles = np.empty((-(-count // _TILE), n_features, min(count, _TILE)))
+    for tile, first in zip(tiles, range(0, count, _TILE), strict=True):
+        tile[:, : count - first] = Z[first : first + _TILE].T
+    inputs = (np.asarray(X, dtype=np.float64), tiles, count, *form, lower, coef)
+    cost = max(count, 16) * (n_features + len(coef) + 8)
+    run(_sweep, _sweep_all, len(X), cost, inputs, (out,))
+    return out
+
+
+def fill(X: Array, Z: Array, norm: int, profile: int, gamma: float, lower: bool = False) -> Array:
+    """Return the (n, K) matrix of values; with `lower`, only its lower triangle is defined."""
+    if not _by_product(X, Z, norm):
+        out = (np.zeros if lower else np.empty)((len(X), len(Z)))
+        return _run_sweep(X, Z, (norm, profile, gamma), lower, np.empty((0, 0)), out)
+    center = Z.mean(axis=0)
+    centered_x, centered_z = X - center, Z - center
+    out = linalg.matmul(centered_x, centered_z.T, scale=-2.0)
+    norms = linalg.squared_norms(centered_x), linalg.squared_norms(centered_z)
+    run(_finish, _finish_all, len(X), 10 * len(Z), (X, Z, *norms, profile, gamma), (out,))
+    return out
+
+
+def apply(X: Array, Z: Array, norm: int, profile: int, gamma: float, coef: Array) -> Array:
+    """Return ``fill(X, Z, ...) @ coef`` without building that matrix."""
+    if len(coef) != len(Z):
+        raise ValueError(f"There are {len(coef)} coefficients for {len(Z)} references.")
+    out = np.zeros((len(X), coef.shape[1]))
+    if 0 < coef.shape[1] <= _FUSED_TARGETS and not _by_product(X, Z, norm):
+        return _run_sweep(X, Z, (norm, profile, gamma), False, coef.T, out)
+    for rows in blocks(len(X), len(Z)):
+        linalg.matmul(fill(X[rows], Z, norm, profile, gamma), coef, add_to=out[rows])
+    return out

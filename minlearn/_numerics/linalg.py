@@ -1,0 +1,221 @@
+"""All the heavy algebra, through scipy's BLAS and LAPACK alone.
+
+numpy ships a second OpenBLAS whose idle threads fight scipy's, so large products call `matmul`
+rather than ``@``. Matrices are C-ordered, and a symmetric one is held in its lower triangle.
+
+The big factorisations work in place on tiles. That avoids a crash of OpenBLAS's ``potrf`` and
+``syrk`` near n = 24,000, keeps sizes inside LAPACK's 32-bit integers, and lets Ctrl-C in between
+calls. scipy's Python wrappers would copy each tile, so these call its Cython entry points, which
+take a stride and release the GIL.
+"""
+
+import ctypes
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba.extending import get_cython_function_address
+from scipy import linalg as scipy_linalg
+from scipy.linalg import lapack
+
+from . import Array
+from .memory import spans
+
+EPS = float(np.finfo(np.float64).eps)
+_TILE = 2048
+_LONGEST_CALL = 2e10  # multiply-adds
+
+
+@cache
+def _routine(name: str) -> Any:
+    library = "lapack" if name in ("dpotrf", "dpotri") else "blas"
+    address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
+    return ctypes.CFUNCTYPE(None)(address)
+
+
+def _call(name: str, *arguments: Any) -> None:
+    """Call a Fortran routine. A matrix stands for its address and its leading dimension."""
+    pointers: list[Any] = []
+    for value in arguments:
+        if isinstance(value, str):
+            pointers.append(value.encode())
+        elif isinstance(value, float):
+            pointers.append(ctypes.byref(ctypes.c_double(value)))
+        elif isinstance(value, int):
+            pointers.append(ctypes.byref(ctypes.c_int(value)))
+        else:
+            pointers.append(ctypes.c_void_p(value.ctypes.data))
+            if value.ndim == 2:
+                assert _by_rows(value), "BLAS needs float64 rows with unit stride"
+                stride = max(value.strides[0] // 8, value.shape[1], 1)
+                pointers.append(ctypes.byref(ctypes.c_int(stride)))
+    _routine(name)(*pointers)
+
+
+def _by_rows(A: Array) -> bool:
+    n, m = A.shape
+    packed = (m == 1 or A.strides[1] == 8) and (n == 1 or A.strides[0] >= 8 * m)
+    return A.dtype == np.float64 and (A.size == 0 or (packed and A.flags.aligned))
+
+
+def _operand(A: Array) -> tuple[Array, str]:
+    """Return A or its transpose, whichever lies row by row, and the BLAS flag that says which."""
+    if _by_rows(A):
+        return A, "N"
+    if _by_rows(A.T):
+        return A.T, "T"
+    return np.array(A, dtype=np.float64, order="C"), "N"
+
+
+def matmul(A: Array, B: Array, add_to: Array | None = None, scale: float = 1.0) -> Array:
+    """Return ``scale * A @ B``, or add it in place to `add_to`."""
+    (n, k), m = A.shape, B.shape[1]
+    out = np.empty((n, m)) if add_to is None else add_to
+    if B.shape[0] != k or out.shape != (n, m):
+        raise ValueError(f"Cannot multiply shapes {A.shape} and {B.shape} into {out.shape}.")
+    right, right_flag = _operand(B)
+    keep = float(add_to is not None)
+    for rows in spans(n, max(256, int(_LONGEST_CALL / max(k * m, 1)))):
+        left, left_flag = _operand(A[rows])
+        part = out[rows]
+        # Fortran sees every matrix transposed, so ask it for BᵀAᵀ.
+        _call("dgemm", right_flag, left_flag, m, len(part), k, scale, right, left, keep, part)
+    return out
+
+
+def add_gram(G: Array, A: Array, scale: float = 1.0) -> Array:
+    """Add ``scale * A @ A.T`` to the lower triangle of G, in place."""
+    for depth in spans(A.shape[1], int(2 * _LONGEST_CALL / min(len(A), _TILE) ** 2)):
+        for tile in spans(len(A), _TILE):
+            part = A[tile, depth]
+            stored, flag = _operand(part)
+            flag = "T" if flag == "N" else "N"
+            _call("dsyrk", "U", flag, *part.shape, scale, stored, 1.0, G[tile, tile])
+            matmul(A[tile.stop :, depth], part.T, G[tile.stop :, tile], scale)
+    return G
+
+
+def mirror(G: Array) -> Array:
+    """Copy the lower triangle of G into the upper one, in place."""
+    for tile in spans(len(G), 128):
+        corner = np.tril(G[tile, tile])
+        G[tile, tile] = corner + np.tril(corner, -1).T
+        G[tile, tile.stop :] = G[tile.stop :, tile].T
+    return G
+
+
+def symmetric_product(G: Array, V: Array) -> Array:
+    """Return ``V @ G``, reading only the lower triangle of G."""
+    V, out, n = np.ascontiguousarray(V), np.zeros(V.shape), len(G)
+    if len(V) > 4:
+        _call("dsymm", "L", "U", n, len(V), 1.0, G, V, 0.0, out)
+    else:  # symm repacks G, which a few vectors do not repay
+        for vector, result in zip(V, out, strict=True):
+            _call("dsymv", "U", n, 1.0, G, vector, 1, 0.0, result, 1)
+    return out
+
+
+def add_to_diagonal(G: Array, values: Array | float) -> Array:
+    """Add `values` to the diagonal of G, in place."""
+    np.einsum("ii->i", G)[...] += values
+    return G
+
+
+def cholesky(G: Array) -> bool:
+    """Overwrite G's lower triangle with L, where G = LLᵀ; say whether G was clearly definite."""
+    diagonal = G.diagonal().copy()
+    status = np.zeros(1, dtype=np.intc)
+    for tile in spans(len(G), _TILE):
+        corner, below = G[tile, tile], G[tile.stop :, tile]
+        _call("dpotrf", "U", len(corner), corner, status)
+        if status[0]:
+            return False
+        if len(below):
+            whiten(corner, below)
+            add_gram(G[tile.stop :, tile.stop :], below, -1.0)
+    # A singular matrix can pass on rounding errors alone.
+    return bool(np.all(G.diagonal() ** 2 > 4 * len(G) * EPS * diagonal))
+
+
+def shifted_cholesky(G: Array) -> Array:
+    """Return the factor of a semidefinite G, its diagonal raised by the least that makes it work."""
+    diagonal = np.where(G.diagonal() > 0, G.diagonal(), 1.0)
+    for shift in (0.0, *(50 * len(G) * EPS * 100.0 ** np.arange(6))):
+        L = add_to_diagonal(G.copy(), shift * diagonal)
+        if cholesky(L):
+            return L
+    raise ValueError("The least-squares system overflowed or is indefinite. Scale X and y.")
+
+
+def whiten(L: Array, V: Array, transpose: bool = False) -> Array:
+    """Overwrite each row v of V with L⁻¹v, or with L⁻ᵀv."""
+    n = len(L)
+    if L.shape != (n, n) or V.shape[1] != n:
+        raise ValueError(f"Cannot solve a system of shape {L.shape} for rows of {V.shape[1]}.")
+    for rows in spans(len(V), max(32, int(2 * _LONGEST_CALL / max(n * n, 1)))):
+        part = V[rows]
+        _call("dtrsm", "L", "U", "N" if transpose else "T", "N", n, len(part), 1.0, L, part)
+    return V
+
+
+def solve(L: Array, B: Array) -> Array:
+    """Return (LLᵀ)⁻¹B."""
+    rows = np.array(B.T, dtype=np.float64, order="C")
+    return whiten(L, whiten(L, rows), transpose=True).T
+
+
+def invert(L: Array) -> Array:
+    """Overwrite a small factor L with the whole of (LLᵀ)⁻¹."""
+    _call("dpotri", "U", len(L), L, np.zeros(1, dtype=np.intc))
+    return mirror(L)
+
+
+def inverse_diagonal(L: Array, count: int) -> Array:
+    """Return the last `count` diagonal entries of (LLᵀ)⁻¹; they need only L's trailing block."""
+    L = L[len(L) - count :, len(L) - count :]
+    out = np.empty(count)
+    for part in spans(count, 128):
+        rest = L[part.start :, part.start :]
+        out[part] = squared_norms(whiten(rest, np.eye(part.stop - part.start, len(rest))))
+    return out
+
+
+def squared_norms(A: Array) -> Array:
+    """Return the squared length of each row."""
+    return np.einsum("ij,ij->i", A, A)
+
+
+def pivoted_cholesky(G: Array, tolerance: float) -> tuple[Array, Array]:
+    """Find rows that span the semidefinite G, which is overwritten.
+
+    Returns their numbers, and the factor of G on them. A row is left out when the others explain
+    all but `tolerance` of the largest diagonal entry.
+    """
+    largest = G.diagonal().max(initial=0.0)
+    if largest <= 0:
+        return np.arange(0), np.zeros((0, 0))
+    U, pivots, rank, _ = lapack.dpstrf(G.T, tol=tolerance * largest, overwrite_a=True)
+    return pivots[:rank].astype(np.intp) - 1, np.tril(U.T[:rank, :rank])
+
+
+def solve_indefinite(G: Array, B: Array) -> Array | None:
+    """Return G⁻¹B for a full symmetric G, which is overwritten; None if G is nearly singular."""
+    norm = lapack.dlange("1", G.T)
+    LU, pivots, failed = lapack.dgetrf(G.T, overwrite_a=True)
+    if failed or lapack.dgecon(LU, norm)[0] < 100 * EPS:
+        return None
+    columns = spans(B.shape[1], max(32, int(_LONGEST_CALL / G.size)))
+    return np.hstack([lapack.dgetrs(LU, pivots, B[:, part])[0] for part in columns])
+
+
+def eigh(G: Array) -> tuple[Array, Array]:
+    """Return the rising eigenvalues and the eigenvectors (columns) from G's lower triangle."""
+    return scipy_linalg.eigh(G, driver="evd", check_finite=False)
+
+
+def principal_axes(A: Array) -> tuple[Array, Array]:
+    """Return the falling singular values of A, and its right singular vectors (rows)."""
+    _, values, axes = scipy_linalg.svd(
+        A, full_matrices=False, check_finite=False, lapack_driver="gesvd"
+    )
+    return values, axes
