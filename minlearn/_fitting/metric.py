@@ -7,6 +7,7 @@ Radhakrishnan, Beaglehole, Pandit and Belkin.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,11 +16,15 @@ from .._numerics.kernels import Kernel, anchor
 from .exact import Exact
 
 DISTANCE = Kernel("euclidean")
-MOST_FEATURES = 100  # of more, only the most promising get a weight
-_PRIOR = 1.0  # precision of each log-weight around their mean
-_EVALUATIONS = 12
-_MIXING_ROUNDS = 2
-_POWER = 0.25
+_MOST_FEATURES = 128  # of more, only the most promising get a weight
+_MOST_TARGETS = 32  # of more, random combinations stand in for the gradients
+
+
+class Metric(NamedTuple):
+    """A weight for each column, and the spline's ``alpha`` under those weights."""
+
+    scales: Array
+    alpha: float
 
 
 def _likelihood(Z: Array, Y: Array, weights: Array, alpha: float) -> tuple[float, Array, float]:
@@ -51,11 +56,11 @@ def _likelihood(Z: Array, Y: Array, weights: Array, alpha: float) -> tuple[float
     return value, np.sum(Z * (Z * moved[:, -1:] - moved[:, :-1]), axis=0), alpha_slope
 
 
-def _descend(objective: Callable[[Array], tuple[float, Array]], x: Array) -> Array:
-    """Take a fixed number of BFGS steps, none longer than 1.5 in any coordinate."""
+def _descend(objective: Callable[[Array], tuple[float, Array]], x: Array, steps: int) -> Array:
+    """Take at most so many BFGS steps, none longer than 1.5 in any coordinate."""
     value, slope = objective(x)
     H, trust = np.diag(1 / np.sqrt(1 + slope**2)), 1.5
-    for _ in range(_EVALUATIONS - 1):
+    for _ in range(steps):
         step = -np.einsum("ij,j->i", H, slope)
         if -np.sum(step * slope) < 0.1:  # nothing significant is left to gain
             break
@@ -72,45 +77,55 @@ def _descend(objective: Callable[[Array], tuple[float, Array]], x: Array) -> Arr
     return x
 
 
-def feature_weights(U: Array, Y: Array, weights: Array, alpha: float) -> tuple[Array, float]:
-    """Return a weight for each column of U, and the ``alpha`` that goes with them."""
+def feature_weights(
+    U: Array, Y: Array, weights: Array, start: Metric, prior: float, steps: int
+) -> Metric:
+    """Improve a weight for each column of U, and the ``alpha`` that goes with them.
+
+    `prior` is the precision with which the weights' logarithms are drawn towards their mean.
+    """
     U = U - U.mean(axis=0)
-    used = np.flatnonzero(np.ptp(U, axis=0))
-    if len(used) > MOST_FEATURES:
-        slopes = _likelihood(U[:, used], Y, weights, alpha)[1]
-        used = np.sort(used[np.argsort(slopes)[:MOST_FEATURES]])
+    used = np.flatnonzero(start.scales * np.ptp(U, axis=0))
+    if not len(used):
+        return start
+    if len(used) > _MOST_FEATURES:
+        slopes = _likelihood(U[:, used] * start.scales[used], Y, weights, start.alpha)[1]
+        used = np.sort(used[np.argsort(slopes)[:_MOST_FEATURES]])
     V = U[:, used]
 
     def objective(x: Array) -> tuple[float, Array]:
-        value, slopes, alpha_slope = _likelihood(
-            V * np.exp(x[1:]), Y, weights, alpha * np.exp(x[0])
-        )
+        value, slopes, alpha_slope = _likelihood(V * np.exp(x[1:]), Y, weights, np.exp(x[0]))
         spread = x[1:] - x[1:].mean()
-        prior = _PRIOR * np.sum(spread**2) / 2
-        return value + prior, np.r_[alpha_slope, slopes + _PRIOR * spread]
+        return value + prior * np.sum(spread**2) / 2, np.r_[alpha_slope, slopes + prior * spread]
 
-    x = _descend(objective, np.zeros(1 + len(used)))
-    result = np.zeros(U.shape[1])
-    result[used] = np.exp(x[1:] - x[1:].mean())
-    return result, alpha * np.exp(x[0] - x[1:].mean())
-
-
-def root(M: Array, power: float = 0.5) -> Array:
-    """Return a power of the semidefinite M."""
-    values, vectors = linalg.eigh(M)
-    return linalg.matmul(vectors * values.clip(1e-10 * values[-1]) ** power, vectors.T)
+    x = _descend(objective, np.log(np.r_[start.alpha, start.scales[used]]), steps)
+    x = np.exp(x - x[1:].mean())  # stretching space and alpha alike changes nothing
+    scales = np.zeros(U.shape[1])
+    scales[used] = x[1:]
+    return Metric(scales, float(x[0]))
 
 
-def mixing(V: Array, Y: Array, weights: Array, alpha: float) -> Array:
-    """Return a square matrix A such that V @ A predicts better, and spreads as widely as V."""
-    A, spread = np.eye(V.shape[1]), V.var(axis=0).sum()
-    for _ in range(_MIXING_ROUNDS):
+def mixing(U: Array, Y: Array, weights: Array, metric: Metric) -> Array:
+    """Return a full matrix A to take the place of the weights, so that rows become U @ A."""
+    used = np.flatnonzero(metric.scales)
+    V = U[:, used] * metric.scales[used]
+    A, spread = np.eye(len(used)), V.var(axis=0).sum()
+    for _ in range(2):
         Z = linalg.matmul(V, A)
-        solution = Exact(DISTANCE.matrix(Z, Z), Y, weights, True, "spline").solve(alpha, 0)
-        if solution is None or not solution.coef.any():
+        solution = Exact(DISTANCE.matrix(Z, Z), Y, weights, True, "spline").solve(metric.alpha, 0)
+        if solution is None:
             break
-        slopes = DISTANCE.gradients(Z, Z, solution.coef).reshape(-1, len(A))
-        outer = linalg.matmul(linalg.matmul(A, linalg.matmul(slopes.T, slopes)), A.T)
-        A = root(outer, _POWER)
+        coef = solution.coef
+        if coef.shape[1] > _MOST_TARGETS:
+            signs = np.random.default_rng(0).choice([-1.0, 1.0], (coef.shape[1], _MOST_TARGETS))
+            coef = linalg.matmul(coef, signs)
+        slopes = linalg.matmul(DISTANCE.gradients(Z, Z, coef).reshape(-1, len(A)), A.T)
+        values, vectors = linalg.eigh(linalg.matmul(slopes.T, slopes))
+        if not values[-1] > 0:
+            break
+        # A square root would take the outer product itself as the metric; go only half as far.
+        A = linalg.matmul(vectors * (values / values[-1]).clip(1e-10) ** 0.25, vectors.T)
         A *= np.sqrt(spread / linalg.matmul(V, A).var(axis=0).sum())
-    return A
+    full = np.zeros((U.shape[1], len(used)))
+    full[used] = metric.scales[used, None] * A
+    return full

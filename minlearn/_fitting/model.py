@@ -75,15 +75,11 @@ class Model:
             coef = linalg.matmul(coef, readout)
         spread = guess.std(axis=0)
         coef = coef / np.where(spread > 0, spread, np.inf)
-        energy = np.zeros(X.shape[1])
-        for targets in blocks(coef.shape[1], X.size):
-            for slopes in self.basis.kernel.gradients(
-                scaler(X), self.basis.points, coef[:, targets]
-            ):
-                unmixed = (
-                    slopes if scaler.mixing is None else linalg.matmul(slopes, scaler.mixing.T)
-                )
-                energy += linalg.squared_norms(unmixed.T)
         U = scaler.unmixed(X)
-        energy *= (U - U[0]).var(axis=0)
+        deviations, energy = (U - U[0]).std(axis=0), np.zeros(X.shape[1])
+        for part in blocks(coef.shape[1], U.size):
+            for slopes in self.basis.kernel.gradients(scaler(X), self.basis.points, coef[:, part]):
+                if scaler.mixing is not None:
+                    slopes = linalg.matmul(slopes, scaler.mixing.T)
+                energy += linalg.squared_norms(scaler.by_feature(slopes * deviations).T)
         return energy / energy.sum() if energy.any() else np.full(len(energy), 1 / len(energy))

@@ -9,26 +9,36 @@ from .._numerics import Array, linalg
 
 @dataclass(frozen=True)
 class Scaler:
-    """x ↦ (weights · bend(gains · (x − center))) @ mixing, where bend is asinh or nothing.
+    """Standardise, append bent copies of some features, weight every column, and mix them.
 
-    With no `center`, features pass as given.
+    Each step may be absent; with no `center`, features pass as given.
     """
 
     kind: str | None = None  # the value of ``scaling_``
     center: Array | None = None
     gains: Array | None = None
-    bent: Array | None = None  # the numbers of the columns that pass through asinh
+    bent: Array | None = None  # the features s that also appear as asinh((s − origin) × steepness)
+    origins: Array | None = None
+    steepness: Array | None = None
     weights: Array | None = None
     mixing: Array | None = None
 
     def unmixed(self, X: Array) -> Array:
-        """Apply the steps that treat each feature alone."""
+        """Apply the steps in which each column comes from one feature."""
         if self.center is None:
             return X
         U = (X - self.center) * self.gains
         if self.bent is not None:
-            U[:, self.bent] = np.arcsinh(U[:, self.bent])
+            U = np.hstack([U, np.arcsinh((U[:, self.bent] - self.origins) * self.steepness)])
         return U if self.weights is None else U * self.weights
+
+    def by_feature(self, values: Array) -> Array:
+        """Add up the (n, columns) values of `unmixed` columns that come from the same feature."""
+        if self.bent is None:
+            return values
+        totals, copies = np.hsplit(values.copy(), [values.shape[1] - len(self.bent)])
+        totals[:, self.bent] += copies
+        return totals
 
     def __call__(self, X: Array) -> Array:
         """Scale (n, features) rows; the result may be X itself."""
@@ -58,33 +68,37 @@ def standard(X: Array, weights: Array) -> Scaler:
     return Scaler("standard", mean, _reciprocal(deviation))
 
 
-def bent(X: Array, weights: Array) -> Scaler | None:
+def bent(X: Array, weights: Array) -> tuple[Scaler, Scaler] | None:
     """Standardise after pulling in long tails; None if no feature has them.
 
-    asinh is straight near its centre and logarithmic far from it. Each feature takes the centre
-    and knee that make it most likely as a normal sample, when that is clearly better than none.
+    asinh is straight near its origin and logarithmic far from it. Each feature takes the origin
+    and steepness that make it most likely as a normal sample, when that is clearly better than
+    none. The first scaler puts the bent copy in the feature's place; the second keeps both.
     """
-    mean, deviation = moments(X, weights)
-    S = (X - mean) * _reciprocal(deviation)
+    plain = standard(X, weights)
+    S = plain(X)
     low, high = S.min(axis=0), S.max(axis=0)
-    graded = ((low < S) & (high > S)).any(axis=0)  # two values stay two values, however bent
-    shares = weights / weights.sum()
-    best, center, gain = np.full(len(mean), 0.1), np.zeros(len(mean)), np.zeros(len(mean))
-    for origin in (np.median(S, axis=0), low, high):
+    # Two values stay two values, however they are bent.
+    graded = np.flatnonzero(np.any((low < S) & (high > S), axis=0))
+    S, shares = S[:, graded], weights / weights.sum()
+    best, found = np.full(len(graded), 0.1), np.zeros((3, len(graded)))
+    for origin in (np.median(S, axis=0), low[graded], high[graded]) if len(graded) else ():
         for steepness in (1.0, 3.0, 10.0):
             U = (S - origin) * steepness
-            spread = np.where(graded, moments(np.arcsinh(U), weights)[1], 1.0)
-            likelihood = (
-                np.log(steepness / spread) - np.einsum("i,ij->j", shares, np.log1p(U**2)) / 2
-            )
-            better = graded & (likelihood > best + 1e-6)
-            best[better], center[better], gain[better] = (
-                likelihood[better],
-                origin[better],
-                steepness,
-            )
-    if not gain.any():
+            spread = moments(np.arcsinh(U), weights)[1].clip(1e-100)
+            stretch = np.log(steepness) - np.einsum("i,ij->j", shares, np.log1p(U**2)) / 2
+            likelihood = stretch - np.log(spread)
+            better = likelihood > best + 1e-6
+            best[better] = likelihood[better]
+            found[:, better] = np.array([origin, np.full(len(best), steepness), spread])[:, better]
+    if not (chosen := found[1] > 0).any():
         return None
-    gains = np.where(gain > 0, gain, 1.0) * _reciprocal(deviation)
-    scaler = Scaler("learned", mean + center * deviation, gains, np.flatnonzero(gain))
-    return replace(scaler, weights=_reciprocal(moments(scaler(X), weights)[1]))
+    origins, steepnesses, spreads = found[:, chosen]
+    scaler = Scaler("learned", plain.center, plain.gains, graded[chosen], origins, steepnesses)
+
+    def blend(share: float) -> Scaler:
+        straight = np.ones(X.shape[1])
+        straight[scaler.bent] = np.sqrt(1 - share)
+        return replace(scaler, weights=np.r_[straight, np.sqrt(share) / spreads])
+
+    return blend(1.0), blend(0.5)

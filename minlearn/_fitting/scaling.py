@@ -4,8 +4,8 @@ The candidates, simplest first: standardised; as given; standardised with long t
 learned weight for each feature; a learned full metric. A distance spline judges them by
 leave-one-out, and a candidate displaces a simpler one only by a clear gain.
 
-Leave-one-out flatters a metric on the rows that it was learned from. So three metrics are learned,
-each without a third of the rows and judged on that third alone; the result is their average.
+Leave-one-out flatters a metric on the rows that it was learned from. So the learners are judged in
+folds, each on rows that it has not seen, and only the winner is then learned from all the rows.
 """
 
 from dataclasses import dataclass, replace
@@ -18,64 +18,79 @@ from .._numerics.kernels import Kernel
 from . import Track, metric
 from .data import Sample, sorted_order
 from .exact import Exact
-from .metric import DISTANCE
+from .metric import DISTANCE, Metric
 from .scaler import Scaler, bent, moments, standard
 from .targets import Centered
 from .tuning import Loss, choose_alpha, clearly_better
 
-_FOLDS = 3
 _FEWEST_ROWS = 40  # below this, no gain could be clear
-_CLEAR = 1.0  # standard errors
-_ROWS = 1200
+_JUDGING_ROWS = 1200
+_LEARNING_ROWS = 2500
 
 
 class _Judged(NamedTuple):
     scaler: Scaler
     losses: Array  # of each row, out of sample
     alpha: float
+    doubt: float = 1.0  # the standard errors by which it must win
 
 
 @dataclass(frozen=True)
-class _Judge:
-    """A distance spline on a sample."""
+class _Spline:
+    """A distance spline on some rows, with standardised targets."""
 
     loss: Loss
     Y: Array
     weights: Array
+    regression: bool
 
-    def system(self, Z: Array, rows: Array | slice = slice(None)) -> Exact:
+    @classmethod
+    def on(cls, sample: Sample, task: str, seed: int, n_rows: int) -> "_Spline":
+        # Sorting first makes the choice independent of the order in which the rows came.
+        shuffle = np.random.default_rng(seed).permutation(len(sample))
+        sample = sample[sorted_order(sample.X)[shuffle[:n_rows]]]
+        mean, spread = moments(sample.Y, sample.row_weights)
+        unit = np.where(spread > 0, spread, 1.0) if task == "regression" else 1.0
+        sample = replace(sample, Y=(sample.Y - mean) / unit)
+        loss = Loss(sample, Centered(np.zeros(len(mean))), np.ones(len(mean)))
+        return cls(loss, sample.mean(), sample.weights / sample.weights.mean(), task == "regression")
+
+    @property
+    def X(self) -> Array:
+        return self.loss.sample.X
+
+    @property
+    def prior(self) -> float:
+        """Zeros and ones are far from Gaussian, so their likelihood is trusted less."""
+        return 1.0 if self.regression else 8.0
+
+    def _system(self, Z: Array, rows: Array | slice) -> Exact:
         Z = Z[rows]
         return Exact(DISTANCE.matrix(Z, Z), self.Y[rows], self.weights[rows], True, "spline")
 
-    def tuned(self, scaler: Scaler, start: float | None = None) -> _Judged:
+    def losses(self, held_out: Array, rows: Array | slice = slice(None)) -> Array:
+        """Score rows. Real errors are not squared, lest a few large ones hide a steady gain."""
+        squares = linalg.squared_norms(np.nan_to_num(held_out, nan=1e50) - self.Y[rows])
+        return np.sqrt(squares) if self.regression else squares
+
+    def tuned(self, scaler: Scaler, doubt: float = 1.0) -> _Judged:
         """Judge a scaler on every row, at its best ``alpha``."""
-        system = self.system(scaler(self.loss.sample.X))
-        solution = choose_alpha(system, self.loss, start=start).solution
+        solution = choose_alpha(self._system(scaler(self.X), slice(None)), self.loss).solution
         if solution is None:
-            return _Judged(scaler, np.full(len(self.Y), 1e100), 1.0)
-        return _Judged(scaler, self.loss.rows(solution.held_out)[0], solution.alpha)
+            return _Judged(scaler, self.losses(self.Y * np.nan), 1.0)
+        return _Judged(scaler, self.losses(solution.held_out), solution.alpha, doubt)
 
-    def unseen(self, Z: Array, alpha: float, train: Array, test: Array) -> Array:
-        """Return the leave-one-out values of the `test` rows."""
-        solution = self.system(Z, np.r_[train, test]).solve(alpha, len(test))
-        return np.full(self.Y[test].shape, 1e50) if solution is None else solution.held_out
+    def left_out(self, Z: Array, alpha: float, test: Array) -> Array:
+        """Return the leave-one-out losses of the rows marked `test`."""
+        solution = self._system(Z, np.argsort(test, kind="stable")).solve_once(alpha, test.sum())
+        return self.losses(self.Y[test] * np.nan if solution is None else solution.held_out, test)
 
-    def best(self, candidates: list[_Judged], errors: float = _CLEAR) -> _Judged:
+    def best(self, candidates: list[_Judged]) -> _Judged:
         holder = candidates[0]
-        for challenger in candidates[1:]:
-            if clearly_better(challenger.losses, holder.losses, self.weights, errors):
-                holder = challenger
+        for rival in candidates[1:]:
+            if clearly_better(rival.losses, holder.losses, self.weights, rival.doubt):
+                holder = rival
         return holder
-
-
-def _judge(sample: Sample, task: str, rng: np.random.Generator, n_rows: int) -> _Judge:
-    # Sorting first makes the choice independent of the order in which the rows came.
-    sample = sample[sorted_order(sample.X)[rng.permutation(len(sample))[:n_rows]]]
-    mean, spread = moments(sample.Y, sample.row_weights)
-    unit = np.where(spread > 0, spread, 1.0) if task == "regression" else np.ones(len(mean))
-    sample = replace(sample, Y=(sample.Y - mean) / unit)
-    loss = Loss(sample, Centered(np.zeros(len(mean))), np.ones(len(mean)))
-    return _Judge(loss, sample.mean(), sample.weights / sample.weights.mean())
 
 
 def choose(
@@ -85,24 +100,60 @@ def choose(
     if scaling is None:
         return Scaler(), 1.0
     plain = standard(sample.X, sample.weights)
-    hopeless = len(sample) < (_FEWEST_ROWS if scaling == "auto" else 2 * _FOLDS)
     if scaling == "standard" or (scaling == "auto" and not kernel.shift_invariant):
         return plain, 1.0
-    if hopeless or not np.ptp(sample.Y, axis=0).any() or not np.any(plain.gains):
+    too_few = len(sample) < (_FEWEST_ROWS if scaling == "auto" else 6)
+    if too_few or not np.ptp(sample.Y, axis=0).any() or not np.any(plain.gains):
         return plain, 1.0
 
-    judge = _judge(sample, task, np.random.default_rng(seed), _ROWS)
-    X, weights = judge.loss.sample.X, judge.weights
-    unlearned = [plain, Scaler(), bent(X, weights) if kernel.shift_invariant else None]
-    judged = [judge.tuned(s) for s in track([s for s in unlearned if s], "Comparing scalings")]
-    start = min(judged, key=lambda option: np.average(option.losses, weights=weights) * 1.0)
-    learned = _learn(judge, start, kernel.isotropic, track)
-    best = judge.best(learned if scaling == "learned" else judged + learned)
-    if not any(best is option for option in learned):
-        return best.scaler, 1.0
-    flattered = judge.tuned(best.scaler, best.alpha).losses
-    ratio = np.sum(weights * np.sqrt(best.losses)) / (np.sum(weights * np.sqrt(flattered)) or 1.0)
-    return best.scaler, 1 + max(ratio - 1, 0) * len(X) / len(sample)
+    judge = _Spline.on(sample, task, seed, _JUDGING_ROWS)
+    bends = bent(judge.X, judge.weights) if kernel.shift_invariant else None
+    # The units of a raw table are often an accident, so "as given" needs more evidence.
+    options = [(plain, 1.0), (Scaler(), 2.0), *([(bends[0], 1.0)] if bends else [])]
+    judged = [judge.tuned(*option) for option in track(options, "Comparing scalings")]
+    holder, base = judge.best(judged), bends[1] if bends else plain
+    if holder.scaler.kind is None:
+        base = replace(plain, gains=(np.asarray(plain.gains) > 0) * 1.0)
+    weighted, full = _cross_validate(judge, base, holder.alpha, kernel.isotropic, track)
+    best = judge.best([holder] * (scaling == "auto") + [weighted] + [full] * kernel.isotropic)
+    if best is holder:
+        return holder.scaler, 1.0
+
+    learner = _Spline.on(sample, task, seed, _LEARNING_ROWS)
+    U, start = base(learner.X), Metric(np.asarray(weighted.scaler.weights), weighted.alpha)
+    learned = metric.feature_weights(U, learner.Y, learner.weights, start, learner.prior, 6)
+    if best is full:
+        mixing = metric.mixing(U, learner.Y, learner.weights, learned)
+        scaler = replace(base, kind="learned", mixing=mixing)
+    else:
+        before = 1.0 if base.weights is None else base.weights
+        scaler = replace(base, kind="learned", weights=before * learned.scales)
+
+    flattered = judge.left_out(scaler(judge.X), learned.alpha, np.ones(len(judge.X), dtype=bool))
+    ratio = np.sum(judge.weights * best.losses) / (np.sum(judge.weights * flattered) or 1.0)
+    excess = np.clip((ratio if judge.regression else np.sqrt(ratio)) - 1, 0, 10)
+    return scaler, float(1 + excess * len(learner.X) / len(sample))
+
+
+def _cross_validate(
+    judge: _Spline, base: Scaler, alpha: float, rotate: bool, track: Track
+) -> tuple[_Judged, _Judged]:
+    """Judge both learners. The results' scalers hold only the folds' typical weights."""
+    U = base(judge.X)
+    n_folds, steps = (3, 10) if len(U) > 600 else (5, 16)  # fewer rows afford, and need, more
+    losses, found = np.zeros((2, len(U))), []
+    for fold in track(range(n_folds), "Learning the metric"):
+        test = np.arange(len(U)) % n_folds == fold
+        train = U[~test], judge.Y[~test], judge.weights[~test]
+        start = Metric(np.ones(U.shape[1]), alpha)
+        found.append(learned := metric.feature_weights(*train, start, judge.prior, steps))
+        losses[0, test] = judge.left_out(U * learned.scales, learned.alpha, test)
+        if rotate:
+            Z = linalg.matmul(U, metric.mixing(*train, learned))
+            losses[1, test] = judge.left_out(Z, learned.alpha, test)
+    scales, alphas = zip(*found, strict=True)
+    typical, alpha = Scaler(weights=np.mean(scales, axis=0)), float(np.mean(alphas))
+    return _Judged(typical, losses[0], alpha), _Judged(typical, losses[1], alpha)
 
 
 def choose_with_few_labels(
@@ -128,38 +179,5 @@ def choose_with_few_labels(
         options.reverse()
     if len(labeled) < _FEWEST_ROWS:
         return options[0], 1.0
-    judge = _judge(labeled, task, np.random.default_rng(seed), _ROWS)
-    return judge.best([judge.tuned(option) for option in options], errors=2.0).scaler, 1.0
-
-
-def _learn(judge: _Judge, start: _Judged, rotate: bool, track: Track) -> list[_Judged]:
-    """Learn feature weights on top of `start`, and then a full metric on top of those."""
-    X = judge.loss.sample.X
-    base = replace(start.scaler, kind="learned")
-    if base.center is None:
-        base = replace(base, center=X.mean(axis=0), gains=np.ones(X.shape[1]))
-    U, folds = base(X), np.arange(len(X)) % _FOLDS
-    rotate = (
-        rotate and np.count_nonzero(np.ptp(U, axis=0)) > 1 and U.shape[1] <= metric.MOST_FEATURES
-    )
-    held_out = np.empty((2, *judge.Y.shape))
-    squares, full, alphas = [], [], []
-    for fold in track(range(_FOLDS), "Learning the metric"):
-        train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-        Y, weights = judge.Y[train], judge.weights[train]
-        scales, alpha = metric.feature_weights(U[train], Y, weights, start.alpha)
-        held_out[0, test] = judge.unseen(U * scales, alpha, train, test)
-        squares.append(scales**2)
-        alphas.append(alpha)
-        if rotate:
-            A = scales[:, None] * metric.mixing(U[train] * scales, Y, weights, alpha)
-            held_out[1, test] = judge.unseen(linalg.matmul(U, A), alpha, train, test)
-            full.append(linalg.matmul(A, A.T))
-    scales = np.sqrt(np.mean(squares, axis=0))
-    scalers = [replace(base, weights=scales if base.weights is None else scales * base.weights)]
-    if rotate:
-        scalers.append(replace(base, mixing=metric.root(np.mean(full, axis=0))))
-    return [
-        _Judged(scaler, judge.loss.rows(values)[0], float(np.mean(alphas)))
-        for scaler, values in zip(scalers, held_out, strict=False)
-    ]
+    judge = _Spline.on(labeled, task, seed, _JUDGING_ROWS)
+    return judge.best([judge.tuned(option, doubt=2.0) for option in options]).scaler, 1.0

@@ -24,6 +24,7 @@ _WALK = 32  # the most neighbouring centres that a row visits
 _SEEDING_ROWS = 50_000
 _SLACK = 1 + 1e-12  # keeps rounding in the bounds from skipping a near tie
 _UNDECIDED = -1
+_SQUARED = distances.Form(distances.SQUARES, distances.SCALED, 1.0)
 
 
 class Clustering(NamedTuple):
@@ -36,7 +37,7 @@ class Clustering(NamedTuple):
 
 
 def _squared_distances(X: Array, Z: Array) -> Array:
-    return distances.fill(np.asarray(X, np.float64), Z, distances.SQUARES, distances.SCALED, 1.0)
+    return distances.fill(np.asarray(X, np.float64), Z, _SQUARED)
 
 
 @compiled

@@ -18,6 +18,8 @@ import numpy as np
 
 # Costs are counted in multiply-adds.
 _SMALL_JOB = 5e6  # below this, waking threads (or compiling the driver) costs more than it saves
+# numba's threads spin for some milliseconds after a loop, which starves a BLAS call that follows.
+_SMALL_JOB_BEFORE_BLAS = 1.2e8
 _LONGEST_CALL = 5e8  # Ctrl-C waits for a compiled call, so each stays short
 
 _HOME_PROCESS = os.getpid()
@@ -65,11 +67,12 @@ def run(
     row_cost: float,
     inputs: tuple[Any, ...],
     outputs: tuple[Any, ...],
+    before_blas: bool = False,
 ) -> None:
     """Call ``loop(start, stop, *inputs, *outputs)`` until all the rows are done."""
     arguments = (*map(frozen, inputs), *outputs)
     threaded = (
-        n_rows * row_cost >= _SMALL_JOB
+        n_rows * row_cost >= (_SMALL_JOB_BEFORE_BLAS if before_blas else _SMALL_JOB)
         and numba.config.NUMBA_NUM_THREADS > 1
         and os.getpid() == _HOME_PROCESS
         and _driver_in_use.acquire(blocking=False)

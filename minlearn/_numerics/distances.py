@@ -9,6 +9,7 @@ With many features a matrix product is faster, and gives the squared Euclidean d
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numba import prange
@@ -175,45 +176,55 @@ def _finish_all(
         _finish(i, min(i + _ROWS, stop), X, Z, x_norms, z_norms, profile, gamma, out)
 
 
-def _by_product(X: Array, Z: Array, norm: int) -> bool:
-    return norm == SQUARES and X.shape[1] >= _MANY_FEATURES and len(Z) >= 32
+class Form(NamedTuple):
+    """Which function of which distance."""
+
+    norm: int
+    profile: int
+    gamma: float
 
 
-def _run_sweep(
-    X: Array, Z: Array, form: tuple[int, int, float], lower: bool, coef: Array, out: Array
-) -> Array:
+def _by_product(Z: Array, form: Form) -> bool:
+    return form.norm == SQUARES and Z.shape[1] >= _MANY_FEATURES and len(Z) >= 32
+
+
+def _tiled(X: Array, Z: Array) -> tuple[Array, Array, int]:
+    """Return the leading arguments of `_sweep`."""
     count, n_features = Z.shape
     if X.shape[1] != n_features:
         raise ValueError(f"Rows have {X.shape[1]} features, but references have {n_features}.")
     tiles = np.empty((-(-count // _TILE), n_features, min(count, _TILE)))
     for tile, first in zip(tiles, range(0, count, _TILE), strict=True):
         tile[:, : count - first] = Z[first : first + _TILE].T
-    inputs = (np.asarray(X, dtype=np.float64), tiles, count, *form, lower, coef)
-    cost = max(count, 16) * (n_features + len(coef) + 8)
-    run(_sweep, _sweep_all, len(X), cost, inputs, (out,))
-    return out
+    return np.asarray(X, dtype=np.float64), tiles, count
 
 
-def fill(X: Array, Z: Array, norm: int, profile: int, gamma: float, lower: bool = False) -> Array:
-    """Return the (n, K) matrix of values; with `lower`, only its lower triangle is defined."""
-    if not _by_product(X, Z, norm):
+def fill(X: Array, Z: Array, form: Form, lower: bool = False, before_blas: bool = False) -> Array:
+    """Return the (n, K) matrix of values; with `lower`, the upper triangle may be left at zero."""
+    if not _by_product(Z, form):
         out = (np.zeros if lower else np.empty)((len(X), len(Z)))
-        return _run_sweep(X, Z, (norm, profile, gamma), lower, np.empty((0, 0)), out)
+        inputs = (*_tiled(X, Z), *form, lower, np.empty((0, 0)))
+        cost = max(len(Z), 16) * (Z.shape[1] + 8)
+        run(_sweep, _sweep_all, len(X), cost, inputs, (out,), before_blas)
+        return out
     center = Z.mean(axis=0)
     centered_x, centered_z = X - center, Z - center
     out = linalg.matmul(centered_x, centered_z.T, scale=-2.0)
     norms = linalg.squared_norms(centered_x), linalg.squared_norms(centered_z)
-    run(_finish, _finish_all, len(X), 10 * len(Z), (X, Z, *norms, profile, gamma), (out,))
+    arguments = (X, Z, *norms, form.profile, form.gamma)
+    run(_finish, _finish_all, len(X), 10 * len(Z), arguments, (out,), before_blas=True)
     return out
 
 
-def apply(X: Array, Z: Array, norm: int, profile: int, gamma: float, coef: Array) -> Array:
-    """Return ``fill(X, Z, ...) @ coef`` without building that matrix."""
+def apply(X: Array, Z: Array, form: Form, coef: Array) -> Array:
+    """Return ``fill(X, Z, form) @ coef`` without building that matrix."""
     if len(coef) != len(Z):
         raise ValueError(f"There are {len(coef)} coefficients for {len(Z)} references.")
     out = np.zeros((len(X), coef.shape[1]))
-    if 0 < coef.shape[1] <= _FUSED_TARGETS and not _by_product(X, Z, norm):
-        return _run_sweep(X, Z, (norm, profile, gamma), False, coef.T, out)
+    if 0 < coef.shape[1] <= _FUSED_TARGETS and not _by_product(Z, form):
+        cost = max(len(Z), 16) * (Z.shape[1] + coef.shape[1] + 8)
+        run(_sweep, _sweep_all, len(X), cost, (*_tiled(X, Z), *form, False, coef.T), (out,))
+        return out
     for rows in blocks(len(X), len(Z)):
-        linalg.matmul(fill(X[rows], Z, norm, profile, gamma), coef, add_to=out[rows])
+        linalg.matmul(fill(X[rows], Z, form, before_blas=True), coef, add_to=out[rows])
     return out

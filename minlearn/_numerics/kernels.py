@@ -88,17 +88,18 @@ class Kernel:
 
     def loop_arguments(
         self, X: Array, Z: Array, sign: float = -1.0
-    ) -> tuple[Array, Array, int, int, float]:
+    ) -> tuple[Array, Array, distances.Form]:
         """Describe a radial kernel to the compiled loop."""
         norm, profile, factor = self._form
         if self.name == "cosine":
             X, Z = _directions(X), _directions(Z)
-        return X, Z, norm, profile, float(self.gamma) if factor is None else sign * factor
+        gamma = float(self.gamma) if factor is None else sign * factor
+        return X, Z, distances.Form(norm, profile, gamma)
 
     def matrix(self, X: Array, Z: Array, lower: bool = False) -> Array:
         """Return a new (n, K) array of k(x, z); `lower` may leave the upper triangle out."""
         if self._radial:
-            return distances.fill(*self.loop_arguments(X, Z), lower)
+            return distances.fill(*self.loop_arguments(X, Z), lower, before_blas=True)
         out = np.empty((len(X), len(Z)))
         for rows in blocks(len(X), len(Z)):
             out[rows] = self._block(X[rows], Z)
@@ -143,7 +144,7 @@ class Kernel:
                 for step in steps
             ]
             return np.transpose(slopes, (2, 1, 0))
-        slope = self._slope(distance_matrix(X, Z))
+        slope = self._slope(-Kernel("euclidean").matrix(X, Z))
         X, Z = X - Z[0], Z - Z[0]
         totals = linalg.matmul(slope, coef)
         return np.array(

@@ -36,5 +36,6 @@ def add_product(A: Any, B: Array, out: Array) -> Array:
     if (*A.shape, B.shape[1]) != (len(out), len(B), out.shape[1]):
         raise ValueError(f"Cannot multiply shapes {A.shape} and {B.shape} into {out.shape}.")
     inputs = (A.indptr.astype("int64"), A.indices.astype("int64"), A.data, B)
-    run(_add_rows, _add_all_rows, len(out), 2 * A.nnz / len(out) * B.shape[1], inputs, (out,))
+    cost = 2 * A.nnz / len(out) * B.shape[1]
+    run(_add_rows, _add_all_rows, len(out), cost, inputs, (out,), before_blas=True)
     return out
