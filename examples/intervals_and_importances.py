@@ -19,7 +19,11 @@ order, places = guess.argsort(), np.arange(len(guess))
 left.fill_between(places, low[order], high[order], alpha=0.25, label="90% interval")
 left.plot(places, guess[order], label="prediction")
 left.plot(places, y[360:][order], "k.", label="truth")
-left.set(xlabel="new patients, by prediction", ylabel="disease progression", title=f"{covered:.0%} covered")
+left.set(
+    xlabel="new patients, by prediction",
+    ylabel="disease progression",
+    title=f"{covered:.0%} covered",
+)
 left.legend()
 
 importances = model.feature_importances_

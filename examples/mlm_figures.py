@@ -13,7 +13,13 @@ from minlearn import MLMClassifier, MLMRegressor, datasets, pairwise_distances
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--quick", action="store_true", help="stop at N = 64")
 LARGEST = 6 if parser.parse_args().quick else 12
-PAPER = {"references": "random", "output_references": "paired", "alpha": 0, "solver": "lm", "scaling": None}
+PAPER = {
+    "references": "random",
+    "output_references": "paired",
+    "alpha": 0,
+    "solver": "lm",
+    "scaling": None,
+}
 
 
 def error_maps(X, y, X_test, y_test):

@@ -25,14 +25,23 @@ if arguments.folder is None:
     parser.error("name the data folder, or set MINLEARN_DATA")
 
 # The paper standardises the inputs, then chooses K by 10-fold cross-validation.
-model = MLMRegressor("cv", references="random", output_references="paired", alpha=0, solver="lm", scaling="standard")
+model = MLMRegressor(
+    "cv", references="random", output_references="paired", alpha=0, solver="lm", scaling="standard"
+)
 print(f"{'':14}{'minlearn':>22}{'paper':>22}")
 for name, published in list(PUBLISHED.items())[: 1 if arguments.quick else None]:
     table = np.loadtxt(arguments.folder / "paper" / f"{name}.csv.gz", delimiter=",", skiprows=1)
-    splits, X, y = np.load(arguments.folder / "paper" / f"{name}_splits.npz"), table[:, :-1], table[:, -1]
+    splits, X, y = (
+        np.load(arguments.folder / "paper" / f"{name}_splits.npz"),
+        table[:, :-1],
+        table[:, -1],
+    )
     errors = [
         np.mean((model.fit(X[train], y[train]).predict(X[test]) - y[test]) ** 2)
         for train, test in zip(splits["train"], splits["test"], strict=True)
     ]
-    cells = (f"{mean:.4g} ± {spread:.2g}" for mean, spread in ((np.mean(errors), np.std(errors)), published))
+    cells = (
+        f"{mean:.4g} ± {spread:.2g}"
+        for mean, spread in ((np.mean(errors), np.std(errors)), published)
+    )
     print(f"{name:14}" + "".join(f"{cell:>22}" for cell in cells), flush=True)

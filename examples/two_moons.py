@@ -36,7 +36,9 @@ def methods(noise, seed):
         "KM-RLS": KMeansRLSClassifier(CLUSTERS[noise], random_state=seed),
         "LapRLS": LapRLSClassifier(random_state=seed),
         "SVC, RBF": searched(SVC(), C=[1, 10, 100, 1000], gamma=[0.3, 1, 3, 10]),
-        "SVC, poly 6": searched(SVC(kernel="poly", degree=6, coef0=1), C=[0.1, 1, 10, 100], gamma=[0.1, 0.3, 1]),
+        "SVC, poly 6": searched(
+            SVC(kernel="poly", degree=6, coef0=1), C=[0.1, 1, 10, 100], gamma=[0.1, 0.3, 1]
+        ),
     }
 
 

@@ -19,7 +19,14 @@ import minlearn
 SEEDS = range(3)
 CHART = Path(__file__).parents[2] / "docs" / "accuracy.png"
 # The best mean MSE among the six methods of the MLM paper's Table 1.
-TABLE_1 = {"breast_cancer": 1.1e3, "boston": 11.0, "servo": 0.48, "abalone": 4.5, "stocks": 0.41, "auto_price": 1e7}
+TABLE_1 = {
+    "breast_cancer": 1.1e3,
+    "boston": 11.0,
+    "servo": 0.48,
+    "abalone": 4.5,
+    "stocks": 0.41,
+    "auto_price": 1e7,
+}
 
 
 def tuned_svm(n_features, classes):
@@ -28,7 +35,9 @@ def tuned_svm(n_features, classes):
     if classes:
         return make_pipeline(StandardScaler(), GridSearchCV(svm.SVC(), grid, cv=5))
     search = GridSearchCV(svm.SVR(), grid, cv=5, scoring="neg_mean_squared_error")
-    return TransformedTargetRegressor(make_pipeline(StandardScaler(), search), transformer=StandardScaler())
+    return TransformedTargetRegressor(
+        make_pipeline(StandardScaler(), search), transformer=StandardScaler()
+    )
 
 
 def contestants(n_features, classes):
@@ -95,7 +104,11 @@ def small():
     results = {}
     for classes in (False, True):
         peers = list(contestants(1, classes))
-        extra = ["Confidence − accuracy, points", "Log loss", "SVC's log loss"] if classes else ["90% interval covers, %"]
+        extra = (
+            ["Confidence − accuracy, points", "Log loss", "SVC's log loss"]
+            if classes
+            else ["90% interval covers, %"]
+        )
         header("Error rate" if classes else "MSE", *peers, *extra, "MLM, s", "SVM, s")
         errors = []
         for name, X, y in data_sets(classes):
@@ -107,7 +120,10 @@ def small():
             means = np.mean(runs, axis=0)
             row(name, *means)
             errors.append(means[: len(peers)])
-        results["Classification error" if classes else "Regression MSE"] = peers[1:], summarize(errors)
+        results["Classification error" if classes else "Regression MSE"] = (
+            peers[1:],
+            summarize(errors),
+        )
     draw(results)
 
 
@@ -122,7 +138,9 @@ def draw(results):
             ax.plot(mean, place, "|", color="tab:red", markersize=22, markeredgewidth=3)
             ax.annotate(f"{mean:.2f}", (mean, place - 0.27), ha="center", color="tab:red")
         ax.axvline(1, color="black", linewidth=0.8)
-        ax.set(xscale="log", ylim=(len(peers) - 0.5, -0.7), title=f"{title}, {len(ratios)} data sets")
+        ax.set(
+            xscale="log", ylim=(len(peers) - 0.5, -0.7), title=f"{title}, {len(ratios)} data sets"
+        )
         ax.set_yticks(range(len(peers)), [{"SVM": "Tuned SVM"}.get(p, p) for p in peers])
         ax.set_xticks(ticks := [0.05, 0.1, 0.25, 0.5, 1, 2], map(str, ticks))
         ax.set_xlabel("default MLM's error ÷ peer's (left of 1 is better)")
@@ -134,7 +152,9 @@ def full():
     """Three quarters of each larger set, one seed. The SVM's search is run on up to 4,000 rows."""
     for classes in (False, True):
         names = ["MLM", "SVM", "Boosting", "Extra trees"]
-        header("Error rate" if classes else "MSE", *names, "Rows", *(f"{name}, s" for name in names))
+        header(
+            "Error rate" if classes else "MSE", *names, "Rows", *(f"{name}, s" for name in names)
+        )
         errors = []
         for name, X, y in data_sets(classes):
             if 3 * len(y) // 4 > 1200:
@@ -184,7 +204,9 @@ def several_targets():
             X, Y, X_test, Y_test = split(*load(f"regression/{name}"), seed)
             joint = minlearn.MLMRegressor().fit(X, Y).predict(X_test)
             apart = np.transpose([minlearn.MLMRegressor().fit(X, y).predict(X_test) for y in Y.T])
-            runs.append([np.mean((guess - Y_test) ** 2 / Y.var(axis=0)) for guess in (joint, apart)])
+            runs.append(
+                [np.mean((guess - Y_test) ** 2 / Y.var(axis=0)) for guess in (joint, apart)]
+            )
         joint, apart = np.mean(runs, axis=0)
         row(name, joint, apart, joint / apart)
 
@@ -196,11 +218,22 @@ def hard_cases():
         X = rng.normal(size=(n_rows + 3000, 20))
         noise = rng.normal(size=len(X))
         radius = (X**2).sum(axis=1) - 19.3 + 4 * noise
-        yield f"sum of 20 features + noise, {n_rows} rows", X, X.sum(axis=1) + 4 * noise, False, n_rows
+        yield (
+            f"sum of 20 features + noise, {n_rows} rows",
+            X,
+            X.sum(axis=1) + 4 * noise,
+            False,
+            n_rows,
+        )
         yield f"radius of 20 features + noise, {n_rows} rows", X, radius, False, n_rows
         yield f"sign of that sum, {n_rows} rows", X, X.sum(axis=1) + 4 * noise > 0, True, n_rows
         yield f"sign of that radius, {n_rows} rows", X, radius > 0, True, n_rows
-    for name in ("regression/concrete", "paper/boston", "classification/vehicle", "classification/sonar"):
+    for name in (
+        "regression/concrete",
+        "paper/boston",
+        "classification/vehicle",
+        "classification/sonar",
+    ):
         X, y = load(name)
         X = np.c_[X, rng.normal(size=(len(X), 50))]
         yield f"{name.split('/')[1]} + 50 noise columns", X, y, name.startswith("class"), 1200
@@ -222,7 +255,11 @@ def few_label_errors(X, y, labeled):
     guesses = [
         minlearn.LapRLSClassifier().fit(X, few).transduction_,
         minlearn.RLSClassifier().fit(X[labeled], y[labeled]).predict(X),
-        *(LabelSpreading("knn", n_neighbors=k, alpha=a, max_iter=1000).fit(X, few).transduction_ for k in (5, 10, 50) for a in (0.2, 0.9)),
+        *(
+            LabelSpreading("knn", n_neighbors=k, alpha=a, max_iter=1000).fit(X, few).transduction_
+            for k in (5, 10, 50)
+            for a in (0.2, 0.9)
+        ),
     ]
     return [100 * error(guess[hidden], y[hidden], True) for guess in guesses]
 
@@ -231,14 +268,21 @@ def misleading(rng):
     """Problems whose clusters run across the classes."""
     X = rng.normal(size=(1000, 2)) * [3, 0.15] + np.outer(rng.integers(4, size=1000), [0, 2])
     yield "stripes across the boundary", X, X[:, 0] > 0
-    X = rng.normal(size=(1000, 10)) + 4 * rng.normal(size=(6, 10))[rng.integers(6, size=1000)] * (np.arange(10) > 0)
+    X = rng.normal(size=(1000, 10)) + 4 * rng.normal(size=(6, 10))[rng.integers(6, size=1000)] * (
+        np.arange(10) > 0
+    )
     yield "clusters in the idle features", X, X[:, 0] > 0
     X = minlearn.datasets.make_two_moons(noise=0.1, n_angles=56)[0]
     yield "moons cut down the middle", X, X[:, 0] > 0.8
 
 
 def few_labels():
-    header("Error with 50 labels, %", "`LapRLSClassifier()`", "Labels-only RLS", "Best of six `LabelSpreading`")
+    header(
+        "Error with 50 labels, %",
+        "`LapRLSClassifier()`",
+        "Labels-only RLS",
+        "Best of six `LabelSpreading`",
+    )
     problems = []
     for name in ("g50c", "uspst"):
         X, y = load(f"ssl/{name}")
@@ -246,7 +290,14 @@ def few_labels():
         problems.append((name, X, np.unique(y, return_inverse=True)[1], splits))
     rng = np.random.default_rng(0)
     for name, X, y in misleading(rng):
-        problems.append((name, *standardized(X), y.astype(int), [rng.choice(len(y), 50, False) for _ in range(10)]))
+        problems.append(
+            (
+                name,
+                *standardized(X),
+                y.astype(int),
+                [rng.choice(len(y), 50, False) for _ in range(10)],
+            )
+        )
     for name, X, y, splits in problems:
         means = np.mean([few_label_errors(X, y, labeled) for labeled in splits], axis=0)
         row(name, means[0], means[1], means[2:].min())

@@ -64,7 +64,9 @@ def seconds(job, repeats=3):
 def row(*cells):
     """Print a row of a Markdown table."""
     texts = (
-        (f"{cell:,.0f}" if 1000 <= cell < 1e5 else f"{cell:.3g}") if isinstance(cell, float) else str(cell)
+        (f"{cell:,.0f}" if 1000 <= cell < 1e5 else f"{cell:.3g}")
+        if isinstance(cell, float)
+        else str(cell)
         for cell in cells
     )
     print("| " + " | ".join(texts) + " |", flush=True)

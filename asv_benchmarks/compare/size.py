@@ -58,7 +58,10 @@ def fit_and_predict(n_rows):
 
 def growth():
     for n_rows in (200_000, 2_000_000):
-        row(f"`MLMRegressor(500)`, fit and predict, {n_rows:,} rows", *apart(fit_and_predict, n_rows))
+        row(
+            f"`MLMRegressor(500)`, fit and predict, {n_rows:,} rows",
+            *apart(fit_and_predict, n_rows),
+        )
 
 
 def fit_mapped(folder):
@@ -67,7 +70,10 @@ def fit_mapped(folder):
     peak = peak_megabytes()
     tracemalloc.start()
     minlearn.MLMRegressor(500).fit(X, y)
-    return time, f"{peak:,.0f}, the mapped 720 included; {tracemalloc.get_traced_memory()[1] / 1e6:.0f} allocated"
+    return (
+        time,
+        f"{peak:,.0f}, the mapped 720 included; {tracemalloc.get_traced_memory()[1] / 1e6:.0f} allocated",
+    )
 
 
 def write_mapped(folder):
@@ -114,9 +120,13 @@ def dask():
     model = minlearn.MLMRegressor(references=np.arange(1000), alpha=0.1, scaling="standard")
     row("MLM, 1,000,000 rows, 1,000 references", seconds(lambda: model.fit(X, y), 2), "")
     local = model.predict(X[:1000])
-    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
+    with Client(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as client:
         lazy = [
-            da.concatenate([da.from_array(part, chunks=-1).persist() for part in np.split(values, 10)])
+            da.concatenate(
+                [da.from_array(part, chunks=-1).persist() for part in np.split(values, 10)]
+            )
             for values in (X, y)
         ]
         wait(lazy := client.persist(lazy))

@@ -33,7 +33,9 @@ def mlm():
     compare(work, fit, "`cdist` + `pinv`", pinv, "8×")
     compare(work, fit, "bare `syrk`", seconds(lambda: blas.dsyrk(1.0, D.T), 5), "0.5×")
     product = seconds(lambda: blas.dgemm(1.0, D[:1000].T, D.T), 5)
-    compare("Predict 20,000 rows", seconds(lambda: model.predict(X), 5), "bare D·B", product, "0.71×")
+    compare(
+        "Predict 20,000 rows", seconds(lambda: model.predict(X), 5), "bare D·B", product, "0.71×"
+    )
 
     model.set_params(output_references="auto").fit(X, y)
     t, deltas = model.output_references_[:, 0], model.predict_distances(X)
@@ -59,7 +61,9 @@ def distances():
             for f in (minlearn.pairwise_distances, cdist, metrics.pairwise_distances)
         )
         peer = "`cdist`" if scipy < sklearn else "scikit-learn"
-        compare(f"Distances, 20,000 × 1,000 × {n_features}", ours, peer, min(scipy, sklearn), target)
+        compare(
+            f"Distances, 20,000 × 1,000 × {n_features}", ours, peer, min(scipy, sklearn), target
+        )
 
 
 def script(code, **environment):
@@ -100,7 +104,10 @@ def rls():
     alphas, data = np.logspace(-5, 2, 20), (X[:2000], y[:2000])
     grid = seconds(lambda: GridSearchCV(models[1], {"alpha": alphas}).fit(*data), 1)
     other = KernelRidgeCV(alphas, kernel="rbf", kernel_params={"gamma": 0.1}, warn=False)
-    for work, alpha in (('Choosing `alpha`, N = 2,000: `"auto"`', "auto"), ("The same, from the 20 values", alphas)):
+    for work, alpha in (
+        ('Choosing `alpha`, N = 2,000: `"auto"`', "auto"),
+        ("The same, from the 20 values", alphas),
+    ):
         ours = seconds(lambda alpha=alpha: exact_pair(0.1, alpha)[0].fit(*data))
         compare(work, ours, "`GridSearchCV`, 20 values", grid, "10×")
     compare(work, ours, "himalaya's `KernelRidgeCV`", seconds(lambda: other.fit(*data), 1))
@@ -121,7 +128,11 @@ def real_exact():
 def kmeans():
     import faiss
 
-    for n, d, k, target in ((200_000, 2, 100, "2.5×"), (200_000, 8, 256, "2.5×"), (50_000, 64, 256, "1.3×")):
+    for n, d, k, target in (
+        (200_000, 2, 100, "2.5×"),
+        (200_000, 8, 256, "2.5×"),
+        (50_000, 64, 256, "1.3×"),
+    ):
         X = make_blobs(n, d, centers=k // 4, random_state=0)[0]  # fewer than k, so all 50 steps run
         settings = {"n_clusters": k, "init": X[:k], "n_init": 1, "max_iter": 50, "tol": 0}
         models = minlearn.KMeans(**settings), cluster.KMeans(**settings)
@@ -155,7 +166,9 @@ def laplacian():
     whole = seconds(lambda: np.linalg.solve(system()[0], known * y))
     work = "LapRLS, 3,258 moons points"
     compare(work, ours, "NumPy, building and solving", whole, "2×")
-    compare(work, ours, "`numpy.linalg.solve` alone", seconds(lambda: np.linalg.solve(A, known * y)))
+    compare(
+        work, ours, "`numpy.linalg.solve` alone", seconds(lambda: np.linalg.solve(A, known * y))
+    )
 
 
 def default_fit():

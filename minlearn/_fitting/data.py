@@ -43,6 +43,12 @@ class Table:
     def _arrays(self) -> tuple[Any, Any, Any]:
         return self.X, self.y, self.weights
 
+    def by_target(self, n_parts: int) -> list["Table"]:
+        """Return the table whole, or as one table for each of its `n_parts` targets."""
+        if n_parts == 1:
+            return [self]
+        return [Table(self.X, self.y[:, j : j + 1], self.weights) for j in range(n_parts)]
+
     def read(self) -> tuple[Array, Array, Array]:
         """Return X, Y and the weights of a small table, as float64."""
         Y = self.y[:, None] == np.arange(self.n_classes) if self.n_classes else self.y

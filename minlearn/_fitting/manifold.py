@@ -1,41 +1,41 @@
 """Laplacian RLS: the reduced route on the labelled rows, with a penalty from a graph on all rows.
 
-Let F hold every row's features in a basis where the kernel's norm is ‖c‖². The objective
+With F and S as in `roughness`, the objective
 
     Σ_labelled w (y − f)² + α ‖f‖² + graph_alpha fᵀLᵖf
 
-is then ridge regression with the penalty α (I + r S), where S = FᵀLᵖF and r = graph_alpha / α.
-A smooth kernel has few independent features, which makes this cheaper than the N×N system. Tuning
-uses the equivalent kernel F (I + r S)⁻¹Fᵀ among the labelled rows, where leave-one-out is cheap.
+is ridge regression with the penalty α (I + r S), where r = graph_alpha / α. Tuning uses the
+equivalent kernel F (I + r S)⁻¹Fᵀ among the labelled rows, where leave-one-out is cheap.
 """
 
+import copy
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._numerics import Array, graph, linalg, sparse
-from .._numerics.memory import blocks, dense, require, spans
-from . import Track, pipeline, scaling
+from .._numerics import Array, graph, linalg
+from .._numerics.memory import dense, require
+from . import Track, pipeline, scaling, untracked
 from .data import Sample, Table, map_rows
 from .exact import Exact
 from .model import CALIBRATION_ROWS
 from .pipeline import Chosen, Fit, Recipe
-from .problem import Problem, require_matrices
-from .reduced import Columns, Reduced, gather
+from .problem import Solved, require_matrices
+from .reduced import Reduced, gather
+from .roughness import Features
+from .scaler import Scaler
 from .streaming import History
-from .tuning import Choice, choose_alpha, clearly_better, typical_gamma
+from .tuning import Choice, Loss, choose_alpha, clearly_better, typical_gamma
 
 MOST_REFERENCES = 2000  # when their number is automatic
-_FULL_SEARCH_ROWS = 5000  # above this, only the first of each grid below is tried
-_NEIGHBORS = (10, 5, 50)
+_FULL_SEARCH_ROWS = 5000  # above this, only the first neighbour count and power are tried
+_NEIGHBORS = (50, 10, 5)
 _POWERS = (2, 5)
 _RATIOS = (1e4, 1e2, 1e6)
 _TUNING_LABELS = 500
-_HELD_ENTRIES = 2**25  # of F; a larger F is computed a few columns at a time
-_CLEAR = 0.5
 
 
 @dataclass(frozen=True)
@@ -60,54 +60,49 @@ class _Candidate(NamedTuple):
     choice: Choice  # of alpha, on the labelled rows
     graph: _Graph
     ratio: float
-    penalty: Array | None  # I + r S
+    penalty: Array  # I + r S
 
 
-class _Features:
-    """F for one width of the kernel."""
+def fit(
+    table: Table, recipe: Recipe, settings: GraphRecipe, rng: np.random.Generator, track: Track
+) -> Fit:
+    """Fit to a table in which the unlabelled rows have zero weight."""
+    # The fit without a graph gets the numbers that plain RLS would, so it is that very model.
+    rng, alone_rng = copy.deepcopy(rng), rng
+    seed, known = int(rng.integers(2**32)), np.flatnonzero(table.weights)
+    everything, wanted = pipeline.draw(replace(table, weights=None), recipe, rng, MOST_REFERENCES)
+    require_matrices(wanted, 8)
+    require(3 * len(table) * table.X.shape[1], "The graph's copy of X", "Use fewer rows.")
+    labeled = Sample.draw(table, rng, at_least=2000)
+    scaler, optimism = scaling.choose_with_few_labels(
+        recipe.scaling, recipe.kernel, everything, labeled, recipe.task, seed, track
+    )
+    X = dense(table.X)
+    graphs = list(_graphs(scaler(X), recipe.kernel.precomputed, settings))
+    option, strength, result = graphs[0], 0.0, None
 
-    def __init__(self, problem: Problem, X: Array) -> None:
-        self.problem, self.X, basis = problem, X, problem.basis
-        columns = Columns.spanning(basis, problem.Z)
-        Omega = columns.penalty(basis, problem.Z)
-        self.first = int(basis.intercept)  # the intercept is free of both penalties
-        self.unit = float(Omega.diagonal()[self.first :].max(initial=0.0)) or 1.0
-        Omega[0, 0] += self.first
-        self.columns = replace(columns, preconditioner=linalg.shifted_cholesky(Omega))
-        self.width = len(Omega) - self.first
-        self._whole = self.of(X) if len(X) * self.width <= _HELD_ENTRIES else None
+    if settings.graph_alpha != 0:
+        chosen = _references(table, everything, labeled, recipe, scaler, wanted, rng)
+        problem = pipeline.pose(table[known], labeled, recipe, scaler, chosen, track)
+        if recipe.find_gamma:
+            problem = pipeline.with_gamma(problem, _gamma(recipe, scaler(everything.X)))
+        features = Features(problem, X)
+        best, loss = _choose(features, graphs, recipe, settings)
+        if loss is None or not _labels_do_better(table, recipe, loss, best.choice, alone_rng):
+            problem, solved = replace(problem, table=table), _solve(features, best, recipe)
+            result = pipeline.conclude(problem, solved, recipe, chosen, optimism)
+            option, strength = best.graph, settings.graph_alpha or best.ratio * result.model.alpha
+    result = result or pipeline.fit(table, recipe, alone_rng, track)
 
-    def of(self, X: Array) -> Array:
-        """Return the rows of F for these rows of X."""
-        return np.ascontiguousarray(self.columns.block(self.problem.basis, X)[:, self.first :])
-
-    def roughness(self, L: Any, power: int) -> Array:
-        """Return S = FᵀLᵖF, in its lower triangle at least."""
-
-        def smooth(V: Array, times: int) -> Array:
-            for _ in range(times):
-                V = sparse.add_product(L, V, np.zeros(V.shape))
-            return V
-
-        S = np.zeros((self.width, self.width))
-        if self._whole is not None and self.width:
-            V = smooth(self._whole, power // 2)
-            return linalg.matmul(V.T, smooth(V, 1)) if power % 2 else linalg.add_gram(S, V.T)
-        # Whiten the small matrices rather than the blocks of Φ, which are computed many times.
-        basis, factor = self.problem.basis, self.columns.preconditioner
-        assert factor is not None
-        plain, runs = Columns(self.columns.kept), blocks(len(self.X), len(factor), at_least=512)
-        W = linalg.whiten(factor, np.eye(len(factor)))[:, self.first :]  # F = ΦW
-        parts = spans(self.width, max(16, _HELD_ENTRIES // len(self.X)))
-        for part in self.problem.track(parts, "Smoothing over the graph"):
-            V = np.zeros((len(self.X), part.stop - part.start))
-            for rows in runs:
-                linalg.matmul(plain.block(basis, self.X[rows]), W[:, part], add_to=V[rows])
-            V, sums = smooth(V, power), np.zeros((len(factor), V.shape[1]))
-            for rows in runs:
-                linalg.matmul(plain.block(basis, self.X[rows]).T, V[rows], add_to=sums)
-            S[:, part] = linalg.matmul(W.T, sums)
-        return S
+    extras = {
+        "graph_alpha_": strength,
+        "n_neighbors_": option.n_neighbors,
+        "graph_power_": option.power,
+        "unreached_": graph.unreached(option.adjacency, known),
+    }
+    history = result.history and History(everything.last(CALIBRATION_ROWS), len(table), optimism)
+    transduction = map_rows(result.model.predict, X)
+    return result._replace(history=history, transduction=transduction, extras=extras)
 
 
 def _graphs(Z: Array, gram: bool, settings: GraphRecipe) -> Iterator[_Graph]:
@@ -118,9 +113,8 @@ def _graphs(Z: Array, gram: bool, settings: GraphRecipe) -> Iterator[_Graph]:
         yield from (_Graph(settings.adjacency, None, power) for power in powers)
         return
     counts = [min(count, max(1, len(Z) // 4)) for count in _NEIGHBORS[:n_tried]]
-    counts = [
-        min(k, len(Z) - 1) for k in ([settings.n_neighbors] if settings.n_neighbors else counts)
-    ]
+    counts = [settings.n_neighbors] if settings.n_neighbors else counts
+    counts = [min(count, len(Z) - 1) for count in counts]
     require(10 * len(Z) * max(counts), "The neighbour graph", "Lower n_neighbors.")
     neighbors, lengths = graph.nearest_neighbors(Z, max(counts), gram)
     for count in dict.fromkeys(counts):
@@ -128,135 +122,111 @@ def _graphs(Z: Array, gram: bool, settings: GraphRecipe) -> Iterator[_Graph]:
         yield from (_Graph(W, count, power) for power in powers)
 
 
+def _references(
+    table: Table,
+    everything: Sample,
+    labeled: Sample,
+    recipe: Recipe,
+    scaler: Scaler,
+    wanted: int,
+    rng: np.random.Generator,
+) -> Chosen:
+    if isinstance(recipe.references, str) and wanted == len(everything):
+        everything = everything[np.argsort(everything.first)]  # in the user's order
+        recipe = replace(recipe, references="random")
+    elif isinstance(recipe.references, str) and recipe.references == "auto":
+        everything = labeled.last(wanted // 2) + everything  # the labelled rows matter most
+    return pipeline.pick(table, replace(everything, whole=False), recipe, scaler, wanted, rng)
+
+
+def _gamma(recipe: Recipe, Z: Array) -> float:
+    """Choose a width without labels, which are too few to tell.
+
+    The kernel must bend within the reach of the graph, and still span the gaps between rows. So
+    its length is the geometric mean of the distance between random rows, and between neighbours.
+    """
+    Z = Z[:_FULL_SEARCH_ROWS]
+    typical = typical_gamma(recipe.kernel, Z, np.ones(len(Z)))
+    near = graph.nearest_neighbors(Z, min(10, len(Z) - 1))[1]
+    if not recipe.kernel.shift_invariant or not near.any():
+        return typical
+    narrowing = np.sqrt(2 * (Z - Z[0]).var(axis=0).sum()) / near.mean()
+    return typical * max(narrowing, 1) ** (1 if recipe.kernel.name == "rbf" else 0.5)
+
+
+def _choose(
+    features: Features, graphs: list[_Graph], recipe: Recipe, settings: GraphRecipe
+) -> tuple[_Candidate, Loss | None]:
+    """Return the best graph and strength, and the loss by which to ask if a graph helps at all."""
+    loss = features.problem.loss
+    loss = replace(loss, sample=loss.sample.last(_TUNING_LABELS))
+    automatic = settings.graph_alpha is None
+    # Leaving out a class's only label cannot tell one setting from another.
+    most_labels = np.count_nonzero(loss.sample.mean(), axis=0).max()
+    blind = len(loss.sample) < 4 or (loss.classes and most_labels < 2)
+    judged = automatic or len(graphs) > 1 or not isinstance(recipe.alpha, float)
+    options = _candidates(features, graphs, recipe, settings, loss if judged else None)
+    best = min(itertools.islice(options, 1 if blind else None), key=lambda c: c.choice.loss)
+    return best, loss if automatic and not blind else None
+
+
 def _candidates(
-    features: _Features, graphs: list[_Graph], alpha: Any, settings: GraphRecipe, judged: bool
+    features: Features,
+    graphs: list[_Graph],
+    recipe: Recipe,
+    settings: GraphRecipe,
+    loss: Loss | None,
 ) -> Iterator[_Candidate]:
-    """Yield each graph at each strength, with its best ``alpha`` if it is to be `judged`."""
-    problem, strength = features.problem, settings.graph_alpha
-    labels = problem.loss.sample.last(_TUNING_LABELS)
-    loss, T, F = replace(problem.loss, sample=labels), labels.mean(problem.loss.coder.encode), None
-    alphas: Sequence[float] | None = [alpha] if isinstance(alpha, float) else alpha
-    for option in problem.track(graphs, "Trying graphs"):
+    """Yield each graph at each strength, with its best ``alpha`` if there is a loss to judge by."""
+    alphas, strength = recipe.alphas, settings.graph_alpha
+    F = np.empty(0) if loss is None else features.of(loss.sample.X)
+    for option in features.problem.track(graphs, "Trying graphs"):
         L = graph.laplacian(option.adjacency, settings.normalize)
         S = features.roughness(L, option.power)
         if strength is None:
             unit = features.unit * (float(L.diagonal().mean()) or 1.0) ** option.power
             trials = [(ratio / unit, alphas) for ratio in _RATIOS]
         else:  # r then moves with alpha
-            grid = features.unit * labels.weights.mean() * 10.0 ** -np.roll(np.arange(-1, 8), -4)
+            grid = features.unit * 10.0 ** np.array([-3, -2, -4, -1, -5, 0, -6, 1, -7])
             trials = [(strength / value, [float(value)]) for value in alphas or grid]
         for ratio, allowed in trials:
-            penalty = linalg.add_to_diagonal(ratio * S, 1.0)
-            choice = Choice(np.inf, None)
-            if judged:
-                F = features.of(labels.X) if F is None else F
+            penalty, choice = linalg.add_to_diagonal(ratio * S, 1.0), Choice(np.inf, None)
+            if loss is not None:
                 U = linalg.whiten(linalg.shifted_cholesky(penalty), F.copy())
-                system = Exact(
-                    linalg.matmul(U, U.T), T, labels.weights, features.first > 0, "kernel"
-                )
+                T, weights = loss.sample.mean(loss.coder.encode), loss.sample.weights
+                system = Exact(linalg.matmul(U, U.T), T, weights, recipe.intercept, "kernel")
                 choice = choose_alpha(system, loss, allowed)
             yield _Candidate(choice, option, ratio, penalty)
 
 
-def _references(
-    table: Table,
-    everything: Sample,
-    labeled: Sample,
-    recipe: Recipe,
-    scaler: Any,
-    wanted: int,
-    rng: Any,
-) -> Chosen:
-    if wanted == len(everything) and not isinstance(recipe.references, np.ndarray):
-        everything = everything[np.argsort(everything.first)]  # in the user's order
-        recipe = replace(recipe, references="random")
-    elif isinstance(recipe.references, str) and recipe.references == "auto":
-        everything = labeled.last(wanted // 2) + everything  # the labelled rows matter most
-    return pipeline.pick(table, everything, recipe, scaler, wanted, rng)
+def _labels_do_better(
+    table: Table, recipe: Recipe, loss: Loss, choice: Choice, rng: np.random.Generator
+) -> bool:
+    """Compare with plain RLS on the labels that `loss` scores; the graph wins a close call."""
+    if choice.solution is None or not np.isfinite(choice.loss):
+        return True
+    labels = loss.sample
+    if recipe.kernel.precomputed:  # its columns must match its rows
+        table = Table(dense(table.X[labels.rows][:, labels.rows]), labels.Y, labels.row_weights)
+    else:
+        table = labels.table()
+    plain = replace(recipe, alpha=recipe.alphas, n_references="auto", references="auto")
+    alone = pipeline.fit(table, plain, copy.deepcopy(rng), untracked)
+    if alone.loo is None:
+        return False
+    without, weights = loss.rows(loss.coder.encode(alone.loo[labels.first]))
+    without *= alone.history.optimism**2 if alone.history else 1.0
+    return clearly_better(without, loss.rows(choice.solution.held_out)[0], weights, errors=0.5)
 
 
-def fit(
-    table: Table, recipe: Recipe, settings: GraphRecipe, rng: np.random.Generator, track: Track
-) -> Fit:
-    """Fit to a table in which the unlabelled rows have zero weight."""
-    seed, alpha = int(rng.integers(2**32)), recipe.alpha
-    unweighted = replace(table, weights=None)
-    everything, wanted = pipeline.draw(unweighted, recipe, rng, MOST_REFERENCES)
-    require_matrices(wanted, 8)
-    require(
-        3 * len(table) * table.X.shape[1], "The graph's copy of X", "Use fewer rows or features."
-    )
-    labeled, known = Sample.draw(table, rng, at_least=2000), np.flatnonzero(table.weights)
-    scaler, optimism = scaling.choose_with_few_labels(
-        recipe.scaling, recipe.kernel, everything, labeled, recipe.task, seed, track
-    )
-    chosen = _references(table, everything, labeled, recipe, scaler, wanted, rng)
-    problem = pipeline.pose(table[known], labeled, recipe, scaler, chosen, track)
-    X = dense(table.X)
-    graphs = list(_graphs(scaler(X), recipe.kernel.precomputed, settings))
-    if recipe.find_gamma:  # few labels say little about the width that suits the graph
-        gamma = typical_gamma(recipe.kernel, scaler(everything.X), everything.weights)
-        problem = pipeline.with_gamma(problem, gamma)
-
-    features, best = _choose(problem, X, graphs, recipe, settings)
-    problem = features.problem
+def _solve(features: Features, best: _Candidate, recipe: Recipe) -> Solved:
+    problem, alpha, first = features.problem, recipe.alpha, features.first
     if not isinstance(alpha, float):
         if best.choice.solution is None:
             raise ValueError("No alpha that was tried gives a solvable system. Raise alpha.")
         alpha = best.choice.solution.alpha
-    penalty = np.zeros((features.width + features.first,) * 2)
-    inner = np.eye(features.width) if best.penalty is None else linalg.mirror(best.penalty)
-    penalty[features.first :, features.first :] = inner
-    basis, coder = problem.basis, problem.loss.coder
-    sums = gather(basis, features.columns, coder, problem.table, track)
+    penalty = np.pad(linalg.mirror(best.penalty), (first, 0))
+    basis, columns, coder = problem.basis, features.columns, problem.loss.coder
+    sums = gather(basis, columns, coder, problem.table, problem.track)
     held = problem.held(searching=not isinstance(recipe.alpha, float))
-    solved = problem.solve_reduced(
-        Reduced(basis, features.columns, coder, sums, penalty, held), alpha
-    )
-
-    result = pipeline.conclude(replace(problem, table=table), solved, recipe, chosen, optimism)
-    extras = {
-        "graph_alpha_": best.ratio * alpha
-        if settings.graph_alpha is None
-        else settings.graph_alpha,
-        "n_neighbors_": best.graph.n_neighbors,
-        "graph_power_": best.graph.power,
-        "unreached_": graph.unreached(best.graph.adjacency, known),
-    }
-    history = result.history and History(everything.last(CALIBRATION_ROWS), len(table), optimism)
-    transduction = map_rows(result.model.predict, X)
-    return result._replace(history=history, transduction=transduction, extras=extras)
-
-
-def _choose(
-    problem: Problem, X: Array, graphs: list[_Graph], recipe: Recipe, settings: GraphRecipe
-) -> tuple[_Features, _Candidate]:
-    """Pick the graph and its strength, or no graph if the labels alone do as well."""
-    labels, alpha = problem.loss.sample.last(_TUNING_LABELS), recipe.alpha
-    # Leaving out a class's only label cannot tell one setting from another.
-    blind = len(labels) < 4 or (
-        problem.loss.classes and np.count_nonzero(labels.mean(), axis=0).max() < 2
-    )
-    automatic = settings.graph_alpha is None
-    if settings.graph_alpha != 0:
-        features = _Features(problem, X)
-        judged = automatic or len(graphs) > 1 or not isinstance(alpha, float)
-        options = _candidates(features, graphs, alpha, settings, judged)
-        best = min(itertools.islice(options, 1 if blind else None), key=lambda c: c.choice.loss)
-        if blind or not automatic:
-            return features, best
-
-    alone = problem.on(labels)
-    if recipe.find_gamma:
-        gamma, choice = pipeline.find_gamma(alone, alpha)
-        problem = pipeline.with_gamma(problem, gamma)
-    else:
-        alphas = [alpha] if isinstance(alpha, float) else alpha
-        choice = choose_alpha(alone.search_system(), alone.loss, alphas)
-    if automatic and np.isfinite(best.choice.loss):
-        assert best.choice.solution is not None
-        with_graph, weights = alone.loss.rows(best.choice.solution.held_out)
-        without = alone.loss.rows(choice.solution.held_out)[0] if choice.solution else None
-        if not np.isfinite(choice.loss) or clearly_better(with_graph, without, weights, _CLEAR):
-            return features, best
-    return _Features(problem, X[:0]), _Candidate(choice, graphs[0], 0.0, None)
+    return problem.solve_reduced(Reduced(basis, columns, coder, sums, penalty, held), alpha)

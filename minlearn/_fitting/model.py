@@ -21,6 +21,7 @@ class Model:
 
     basis: Basis
     coder: Coder
+    alpha: float
     coef: Array
     intercept: Array
     calibration: Calibration
@@ -43,7 +44,7 @@ class Model:
         weights = np.bincount(same, held.row_weights)
         calibration = calibrate(guess[held.twin[first]], held.Y[first], weights, task, optimism)
         coef = np.ascontiguousarray(solution.coef)
-        return cls(basis, coder, coef, solution.intercept, calibration)
+        return cls(basis, coder, float(solution.alpha), coef, solution.intercept, calibration)
 
     def columns(self, X: Array) -> Array:
         """Predict the coder's columns."""

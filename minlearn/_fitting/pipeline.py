@@ -18,7 +18,7 @@ from .references import Clusters
 from .scaler import Scaler, moments
 from .streaming import History
 from .targets import Centered
-from .tuning import Choice, Loss, System, choose_gamma, typical_gamma
+from .tuning import Loss, System, choose_gamma, typical_gamma
 
 MOST_REFERENCES = 4000  # when their number is automatic
 _LARGEST_SAMPLE = 250_000
@@ -40,12 +40,16 @@ class Recipe:
     make_coder: MakeCoder | None = None  # the MLM's; its ``alpha=0`` is the paper's model
     count_mistakes: bool = False
 
+    @property
+    def alphas(self) -> Sequence[float] | None:
+        """`alpha` as a list to search, or None."""
+        return [self.alpha] if isinstance(self.alpha, float) else self.alpha
+
 
 class Fit(NamedTuple):
     """A model, and what was learned on the way to it."""
 
     model: Model
-    alpha: float
     references: Array  # in the user's units
     history: History | None
     loo: Array | None = None  # (N, S)
@@ -78,7 +82,7 @@ def fit(table: Table, recipe: Recipe, rng: np.random.Generator, track: Track) ->
     chosen = pick(table, sample, recipe, scaler, wanted, rng)
     problem = pose(table, sample, recipe, scaler, chosen, track)
     if recipe.find_gamma:
-        problem = with_gamma(problem, find_gamma(problem, recipe.alpha)[0])
+        problem = with_gamma(problem, _find_gamma(problem, recipe.alphas))
     problem, solved = _solve(problem, recipe)
     return conclude(problem, solved, recipe, chosen, optimism)._replace(extras=extras)
 
@@ -172,7 +176,7 @@ def with_gamma(problem: Problem, gamma: float) -> Problem:
     return replace(problem, basis=replace(problem.basis, kernel=kernel))
 
 
-def find_gamma(problem: Problem, alpha: float | Sequence[float] | None) -> tuple[float, Choice]:
+def _find_gamma(problem: Problem, alphas: Sequence[float] | None) -> float:
     """Choose the width, on fewer rows if the whole problem is too dear to solve dozens of times."""
     sample, n_references = problem.loss.sample, len(problem.Z)
     if problem.exact or n_references > references.MOST_CLUSTERS:
@@ -184,7 +188,6 @@ def find_gamma(problem: Problem, alpha: float | Sequence[float] | None) -> tuple
         return with_gamma(small, gamma).search_system()
 
     typical = typical_gamma(problem.basis.kernel, problem.basis.scaler(sample.X), sample.weights)
-    alphas = [alpha] if isinstance(alpha, float) else alpha
     return choose_gamma(system_for, typical, small.loss, alphas, problem.track)
 
 
@@ -223,4 +226,4 @@ def conclude(
         loo[sample.rows] = coder.decode(solution.held_out)[sample.twin]
         if len(unweighted := np.setdiff1d(np.arange(len(loo)), sample.rows)):
             loo[unweighted] = map_rows(model.predict, problem.table[unweighted].X)
-    return Fit(model, solution.alpha, shown, history, loo)
+    return Fit(model, shown, history, loo)

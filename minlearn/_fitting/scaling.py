@@ -53,7 +53,9 @@ class _Spline:
         unit = np.where(spread > 0, spread, 1.0) if task == "regression" else 1.0
         sample = replace(sample, Y=(sample.Y - mean) / unit)
         loss = Loss(sample, Centered(np.zeros(len(mean))), np.ones(len(mean)))
-        return cls(loss, sample.mean(), sample.weights / sample.weights.mean(), task == "regression")
+        return cls(
+            loss, sample.mean(), sample.weights / sample.weights.mean(), task == "regression"
+        )
 
     @property
     def X(self) -> Array:

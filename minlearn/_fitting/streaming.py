@@ -48,10 +48,10 @@ def _mix(history: History, batch: Sample, n_rows: int, rng: np.random.Generator)
 
 
 def extend(
-    model: Model, history: History, alpha: float, task: str, table: Table, track: Track
+    model: Model, history: History, task: str, table: Table, track: Track
 ) -> tuple[Model, History]:
     """Return the model that all the rows so far would give, and its history."""
-    basis, coder = model.basis, model.coder
+    basis, coder, alpha = model.basis, model.coder, model.alpha
     rng = np.random.default_rng(history.n_rows)
     batch = Sample.draw(table, rng, at_least=CALIBRATION_ROWS)
     if isinstance(coder, Anchors):

@@ -155,7 +155,7 @@ def choose_gamma(
     loss: Loss,
     alphas: Sequence[float] | None,
     track: Track,
-) -> tuple[float, Choice]:
+) -> float:
     """Search around the `typical` width, judging each at its own best ``alpha``."""
 
     def attempt(x: float) -> tuple[float, Choice]:
@@ -168,8 +168,7 @@ def choose_gamma(
     for x in track((0, 1, -1, 2, 3), "Choosing gamma"):
         search.visit(x)
     search.widen(1.0, -6, 10)
-    assert search.result is not None
-    return typical * 4**search.best, search.result
+    return typical * 4**search.best
 
 
 def clearly_better(challenger: Array, holder: Array, weights: Array, errors: float) -> bool:

@@ -32,7 +32,7 @@ def _defaults(cls: type) -> dict[str, Any]:
 
 def is_fitted_name(name: str) -> bool:
     """Say whether an attribute of this name is part of what `fit` learns."""
-    private = ("_model", "_history", "_target_shape")
+    private = ("_models", "_histories", "_target_shape")
     return name in private or (name.endswith("_") and not name.startswith("_"))
 
 

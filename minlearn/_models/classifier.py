@@ -79,7 +79,9 @@ class Classifier(Supervised):
             A lazy Dask array if X is one.
         """
         self._check_fitted()
-        return self._map(partial(_predict, self._model, self.classes_, bool(self._target_shape)), X)
+        return self._map(
+            partial(_predict, self._models[0], self.classes_, bool(self._target_shape)), X
+        )
 
     def decision_function(self, X: Any) -> Any:
         """Return each class's score, an estimate of its one-hot code.
@@ -95,7 +97,7 @@ class Classifier(Supervised):
             it is positive for each label that is on.
         """
         self._check_fitted()
-        return self._map(partial(_margins, self._model, bool(self._target_shape)), X)
+        return self._map(partial(_margins, self._models[0], bool(self._target_shape)), X)
 
     def predict_proba(self, X: Any) -> Any:
         """Return softmax(β × scores), with β chosen for the least out-of-sample log loss.
@@ -113,7 +115,7 @@ class Classifier(Supervised):
             In the order of `classes_`. If y was 2-D, each label's own chance of being on.
         """
         self._check_fitted()
-        return self._map(partial(_probabilities, self._model, bool(self._target_shape)), X)
+        return self._map(partial(_probabilities, self._models[0], bool(self._target_shape)), X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows that are predicted rightly."""

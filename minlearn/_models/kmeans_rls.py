@@ -52,11 +52,11 @@ class _KMeansRLS(Streaming):
             count_mistakes=True,
         )
 
-    def _attributes(self, fit: Fit) -> Fitted:
+    def _attributes(self, fits: list[Fit]) -> Fitted:
         return {
-            "cluster_centers_": fit.references,
-            "n_clusters_": len(fit.references),
-            "gamma_": fit.model.basis.kernel.gamma,
+            "cluster_centers_": fits[0].references,
+            "n_clusters_": len(fits[0].references),
+            "gamma_": fits[0].model.basis.kernel.gamma,
         }
 
 

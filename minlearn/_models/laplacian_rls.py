@@ -31,7 +31,7 @@ _documented = documented(
         and gives 0 unless the graph helps.
     n_neighbors : "auto" or int, default="auto"
         Two rows are joined when either is among the other's nearest. ``"auto"`` tries 5, 10 and
-        50, or takes 10 above 5,000 rows.
+        50, or takes 50 above 5,000 rows.
     graph_power : "auto" or int, default="auto"
         p. ``"auto"`` tries 2 and 5, or takes 2 above 5,000 rows.
     edge_weights : {"heat", "binary"}, default="heat"
@@ -110,7 +110,7 @@ class LapRLSRegressor(Regressor, _LapRLS):
         minimise  Σ_labelled w (y − f)² + alpha ‖f‖² + graph_alpha fᵀLᵖf
 
     Each graph tried takes O(NK²) time. ``scaling="auto"`` here only chooses whether to
-    standardise, and ``gamma="auto"`` follows the spread of the rows while the graph is in use.
+    standardise, and ``gamma="auto"`` follows the spacing of the rows while the graph is in use.
 
     Parameters
     ----------

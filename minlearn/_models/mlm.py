@@ -4,6 +4,9 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, ClassVar
 
+import numpy as np
+
+from .._fitting.data import Table
 from .._fitting.model import Model
 from .._fitting.pipeline import Fit, Recipe
 from .._fitting.targets import Anchors, output_references
@@ -14,6 +17,8 @@ from .classifier import Classifier
 from .docstrings import documented
 from .regressor import Regressor
 from .supervised import Fitted, Streaming
+
+_FEW_TARGETS = 4
 
 _documented = documented(
     mlm="""
@@ -51,8 +56,8 @@ def _anchors(model: Model) -> Anchors:
     return model.coder
 
 
-def _distances(model: Model, X: Array) -> Array:
-    return _anchors(model).distances(model.columns(X))
+def _distances(models: tuple[Model, ...], X: Array) -> Array:
+    return np.hstack([_anchors(model).distances(model.columns(X)) for model in models])
 
 
 @dataclass(eq=False, repr=False)
@@ -84,9 +89,17 @@ class _MLM(Streaming):
             make_coder=partial(output_references, self.output_references, self.solver, classes),
         )
 
-    def _attributes(self, fit: Fit) -> Fitted:
-        anchors = _anchors(fit.model)
-        return {"solver_": anchors.solver, "output_references_": anchors.points[anchors.columns]}
+    def _n_models(self, table: Table, recipe: Recipe) -> int:
+        # Targets can want different metrics. Many targets share one, which is cheaper and steadier.
+        learns = recipe.task == "regression" and recipe.scaling in ("auto", "learned")
+        by_metric = self.n_references == "cv" or str(self.references) in ("maximin", "kmeans")
+        apart = learns and self.output_references == "auto" and not by_metric
+        return table.y.shape[1] if apart and table.y.shape[1] <= _FEW_TARGETS else 1
+
+    def _attributes(self, fits: list[Fit]) -> Fitted:
+        anchors = [_anchors(fit.model) for fit in fits]
+        points = np.hstack([each.points[each.columns] for each in anchors])
+        return {"solver_": anchors[0].solver, "output_references_": points}
 
     def predict_distances(self, X: Any) -> Any:
         """Estimate the distances from each row's target to the output references (Eq. 4).
@@ -103,7 +116,7 @@ class _MLM(Streaming):
             shape is (n, S × M): the first target's M columns, then the second's, and so on.
         """
         self._check_fitted()
-        return self._map(partial(_distances, self._model), X)
+        return self._map(partial(_distances, self._models), X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -120,7 +133,8 @@ class MLMRegressor(Regressor, _MLM):
 
         minimise  Σₖ (‖y − tₖ‖² − δₖ²)²
 
-    Fitting takes O(NK²) time and O(K²) memory, and a prediction O(K(d + M)).
+    Fitting takes O(NK²) time and O(K²) memory, and a prediction O(K(d + M)). By default, two to
+    four targets each learn their own metric and ``alpha``, so that `alpha_` may be an array.
 
     Parameters
     ----------

@@ -12,8 +12,8 @@ from .._interface.parameters import check_parameters
 from .supervised import Fitted, Supervised
 
 
-def _predict(model: Model, shape: tuple[int, ...], X: Array) -> Array:
-    return model.predict(X).reshape(len(X), *shape)
+def _predict(models: tuple[Model, ...], shape: tuple[int, ...], X: Array) -> Array:
+    return np.hstack([model.predict(X) for model in models]).reshape(len(X), *shape)
 
 
 class Regressor(Supervised):
@@ -61,7 +61,7 @@ class Regressor(Supervised):
             A lazy Dask array if X is one.
         """
         self._check_fitted()
-        return self._map(partial(_predict, self._model, self._target_shape), X)
+        return self._map(partial(_predict, self._models, self._target_shape), X)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
         """Predict a range for each target: the prediction ± a quantile of out-of-sample errors.
@@ -82,7 +82,8 @@ class Regressor(Supervised):
         """
         check_parameters({"level": level})
         center = self.predict(X)
-        half = self._model.calibration.half_widths(level).reshape(self._target_shape)
+        half = np.hstack([model.calibration.half_widths(level) for model in self._models])
+        half = half.reshape(self._target_shape)
         return center - half, center + half
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -55,8 +55,8 @@ class KernelModel(Supervised):
             intercept=bool(self.fit_intercept),
         )
 
-    def _attributes(self, fit: Fit) -> Fitted:
-        kernel = fit.model.basis.kernel
+    def _attributes(self, fits: list[Fit]) -> Fitted:
+        kernel = fits[0].model.basis.kernel
         return {"gamma_": kernel.gamma if kernel.has_width else None}
 
 

@@ -1,5 +1,6 @@
 """The fit that all supervised models share. A model supplies only its `Recipe`."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -25,19 +26,23 @@ class Supervised(Estimator):
 
     alpha: Any
     scaling: str | None
-    alpha_: float
+    alpha_: Any
     scaling_: str | None
     n_references_: int
     references_: Array
     loo_predictions_: Array
-    _model: Model
-    _history: History | None
+    _models: tuple[Model, ...]  # one, unless each target has its own
+    _histories: tuple[History, ...]  # one for each model; none for precomputed input
 
     def _recipe(self, task: str) -> Recipe:
         """Describe the model to the core."""
         raise NotImplementedError
 
-    def _attributes(self, fit: Fit) -> Fitted:
+    def _n_models(self, table: Table, recipe: Recipe) -> int:
+        """Return 1, or the number of targets to fit each on its own."""
+        return 1
+
+    def _attributes(self, fits: list[Fit]) -> Fitted:
         """Return the fitted attributes that only this model has."""
         raise NotImplementedError
 
@@ -102,19 +107,24 @@ class Supervised(Estimator):
         recipe, progress = self._recipe(self._task(fitted)), Progress(self.verbose)
         if recipe.kernel.precomputed:
             pairwise.check_precomputed(X, recipe.kernel.is_distance)
-        fit = solve(table, recipe, rng, progress.track)
+        parts = table.by_target(self._n_models(table, recipe))
+        # The same random numbers give every part the same references.
+        generators = [*(copy.deepcopy(rng) for _ in parts[1:]), rng]
+        fits = [solve(t, recipe, g, progress.track) for t, g in zip(parts, generators, strict=True)]
+        models = tuple(fit.model for fit in fits)
+        alphas, kinds = [m.alpha for m in models], [m.basis.scaler.kind for m in models]
         fitted |= {
-            "_model": fit.model,
-            "_history": fit.history,
-            "alpha_": float(fit.alpha),
-            "scaling_": fit.model.basis.scaler.kind,
-            "references_": np.array(fit.references),
-            "n_references_": len(fit.references),
+            "_models": models,
+            "_histories": tuple(fit.history for fit in fits if fit.history),
+            "alpha_": alphas[0] if len(set(alphas)) == 1 else np.array(alphas),
+            "scaling_": kinds[0] if len(set(kinds)) == 1 else "learned",
+            "references_": np.array(fits[0].references),
+            "n_references_": len(fits[0].references),
         }
-        fitted |= self._attributes(fit) | (fit.extras or {})
-        for name, values in (("loo_predictions_", fit.loo), ("transduction_", fit.transduction)):
-            if values is not None:
-                fitted[name] = self._answers(values, fitted)
+        fitted |= self._attributes(fits) | (fits[0].extras or {})
+        for name, field in (("loo_predictions_", "loo"), ("transduction_", "transduction")):
+            if all(getattr(fit, field) is not None for fit in fits):
+                fitted[name] = self._answers(np.hstack([getattr(f, field) for f in fits]), fitted)
         progress.report(type(self).__name__, fitted)
         self._adopt(fitted)
         return self
@@ -122,9 +132,10 @@ class Supervised(Estimator):
     def _map(self, function: Callable[[Array], Array], X: Any) -> Any:
         """Check X, and apply a function to its rows in blocks."""
         X = self._check_query(X)
-        if self._model.basis.kernel.name == "precomputed_distance" and isinstance(X, np.ndarray):
+        model = self._models[0]
+        if model.basis.kernel.name == "precomputed_distance" and isinstance(X, np.ndarray):
             pairwise.check_distances(X, "X")
-        return map_rows(function, X, self._model.coder.width)
+        return map_rows(function, X, model.coder.width)
 
     @property
     def feature_importances_(self) -> Array:
@@ -133,9 +144,10 @@ class Supervised(Estimator):
         The shares sum to 1. They are computed when asked for, on a few hundred training rows.
         """
         self._check_fitted()
-        if self._history is None:
+        if not self._histories:
             raise AttributeError("feature_importances_ needs features, not precomputed input.")
-        return self._model.importances(self._history.sample)
+        pairs = zip(self._models, self._histories, strict=True)
+        return np.mean([model.importances(past.sample) for model, past in pairs], axis=0)
 
 
 class _UnlessPrecomputed:
@@ -185,11 +197,10 @@ class Streaming(Supervised):
             return self._fit(X, y, sample_weight, pipeline.fit, classes)
         X, fitted = self._check_query(X), dict(vars(self))
         table = self._table(X, y, arrays.sample_weights(sample_weight, X), fitted, classes)
-        assert self._history is not None
         task, track = self._task(fitted), Progress(self.verbose).track
-        fitted["_model"], fitted["_history"] = streaming.extend(
-            self._model, self._history, self.alpha_, task, table, track
-        )
+        parts = zip(self._models, self._histories, table.by_target(len(self._models)), strict=True)
+        extended = [streaming.extend(model, past, task, part, track) for model, past, part in parts]
+        fitted["_models"], fitted["_histories"] = zip(*extended, strict=True)
         fitted.pop("loo_predictions_", None)
         self._adopt(fitted)
         return self

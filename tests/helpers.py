@@ -1,0 +1,82 @@
+"""Small problems and lists of estimators that many tests share."""
+
+import math
+import os
+import subprocess
+import sys
+import textwrap
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import minlearn as ml
+
+REGRESSORS = [ml.MLMRegressor, ml.RLSRegressor, ml.KMeansRLSRegressor, ml.LapRLSRegressor]
+CLASSIFIERS = [ml.MLMClassifier, ml.RLSClassifier, ml.KMeansRLSClassifier, ml.LapRLSClassifier]
+SUPERVISED = REGRESSORS + CLASSIFIERS
+STREAMING = REGRESSORS[:3] + CLASSIFIERS[:3]
+ESTIMATORS = [*SUPERVISED, ml.KMeans]
+
+PAPER = {
+    "references": "random",
+    "output_references": "paired",
+    "alpha": 0,
+    "solver": "lm",
+    "scaling": None,
+}
+PLAIN = {"gamma": math.log(2), "alpha": 1, "fit_intercept": False, "scaling": None}
+
+compiled = pytest.mark.compiled
+
+
+def each(classes):
+    return pytest.mark.parametrize("Model", classes, ids=lambda cls: cls.__name__)
+
+
+def problem(Model=ml.MLMRegressor, n_rows=30, n_features=3, seed=0):
+    """Return a smooth, noisy problem: real targets, or three classes for a classifier."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, n_features))
+    y = np.sin(X[:, 0]) + 0.5 * X[:, -1] + 0.1 * rng.normal(size=n_rows)
+    return X, np.digitize(y, [-0.4, 0.4]) if Model in CLASSIFIERS else y
+
+
+def quick(Model, **settings):
+    """Return an estimator that searches for nothing."""
+    given = {"alpha": 0.1, "gamma": 0.5, "graph_alpha": 0.1, "n_neighbors": 5, "graph_power": 1}
+    given |= {"scaling": "standard", "n_clusters": 6}
+    return Model(**{k: v for k, v in given.items() if k in Model().get_params()} | settings)
+
+
+def outputs(model, X):
+    """Return the model's most finely graded output."""
+    method = next(m for m in ("decision_function", "transform", "predict") if hasattr(model, m))
+    return getattr(model, method)(X)
+
+
+def close(actual, expected, tolerance=1e-9):
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance, equal_nan=False)
+
+
+def peak_bytes(job):
+    job()  # compiling allocates too
+    tracemalloc.start()
+    try:
+        job()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def python(code, timeout=150, **environment):
+    """Run code in a new process, and return what it prints."""
+    result = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code)],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()

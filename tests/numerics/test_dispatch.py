@@ -1,0 +1,100 @@
+"""Threads, forks and caches, each in a new process."""
+
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from helpers import compiled, python
+
+import minlearn
+
+pytestmark = compiled
+SETUP = """
+        import numpy as np, minlearn
+        X = np.random.default_rng(0).normal(size=(6000, 4))
+        def fit(_=None):
+            return minlearn.RLSRegressor(gamma=1, alpha=1, n_references=300).fit(X, X[:, 0])
+"""
+
+
+@pytest.mark.parametrize("layer", ["default", "workqueue"])
+def test_predicting_from_threads(layer):
+    code = """
+        from concurrent.futures import ThreadPoolExecutor
+        model = fit()
+        expected = model.predict(X)
+        with ThreadPoolExecutor(4) as pool:
+            print(all(np.array_equal(p, expected) for p in pool.map(model.predict, [X] * 40)))
+    """
+    assert python(SETUP + code, NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS="2") == "True"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_fitting_in_a_forked_child():
+    code = """
+        import multiprocessing
+        def work(_):
+            return fit().predict(X)
+        expected = work(0)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            print(np.allclose(pool.map_async(work, [0, 1]).get(60), expected))
+    """
+    assert python(SETUP + code, NUMBA_NUM_THREADS="2") == "True"
+
+
+def test_thread_count_changes_nothing():
+    code = """
+        import hashlib
+        X = np.random.default_rng(0).normal(size=(70_000, 4))
+        clusters = minlearn.KMeans(30, max_iter=20).fit(X)
+        model = minlearn.MLMRegressor(100, references="kmeans").fit(X[:700], np.sin(X[:700, 0]))
+        for values in clusters.labels_, clusters.cluster_centers_, model.references_:
+            print(hashlib.sha256(values).hexdigest())
+        print(model.predict(X)[::9999].round(7))
+    """
+    one, two = (python(SETUP + code, NUMBA_NUM_THREADS=n, OPENBLAS_NUM_THREADS=n) for n in "12")
+    assert one == two
+
+
+def test_nothing_is_writable(tmp_path):
+    # A file in the place of each cache folder stops even root.
+    ignored = shutil.ignore_patterns("__pycache__")
+    copy = shutil.copytree(Path(minlearn.__file__).parent, tmp_path / "minlearn", ignore=ignored)
+    (blocked := copy / "_numerics" / "__pycache__").touch()
+    code = f"""
+        import sys; sys.path.insert(0, {str(tmp_path)!r})
+        import math, minlearn
+        assert minlearn.__file__.startswith({str(tmp_path)!r})
+        model = minlearn.RLSRegressor(gamma=math.log(2), alpha=1, fit_intercept=False)
+        print(model.fit([[0], [1]], [0, 3]).predict([[0], [1], [2]]).round(9).tolist())
+    """
+    nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
+    assert python(code, **nowhere) == "[0.4, 1.4, 0.775]"
+
+
+def test_a_small_job_starts_no_threads():
+    code = """
+        from minlearn._numerics import distances
+        assert not distances._sweep.signatures
+        minlearn.MLMRegressor().fit(X[:300], X[:300, 0]).predict(X[:300])
+        print(len(distances._sweep.signatures), len(distances._sweep_all.signatures))
+    """
+    assert python(SETUP + code) == "1 0"
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs timers")
+def test_an_interrupted_fit_changes_nothing():
+    code = """
+        import signal
+        model = fit()
+        expected = model.predict(X)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        try:
+            model.set_params(n_references=1.0, alpha="auto").fit(X, X[:, 1])
+        except KeyboardInterrupt:
+            print(np.array_equal(model.predict(X), expected), model.n_references_)
+    """
+    assert python(SETUP + code) == "True 300"

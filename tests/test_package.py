@@ -1,0 +1,74 @@
+"""The package as a whole: its layers, its dependencies, its README and its examples."""
+
+import ast
+import inspect
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import ESTIMATORS, compiled, each, python
+
+ROOT = Path(__file__).parents[1]
+MAY_IMPORT = {
+    "_models": {"_fitting", "_interface", "_numerics"},
+    "_fitting": {"_numerics"},
+    "_interface": set(),
+    "_numerics": set(),
+}
+
+
+@pytest.mark.parametrize("layer", MAY_IMPORT)
+def test_imports_run_one_way(layer):
+    nodes = [
+        node
+        for path in (ROOT / "minlearn" / layer).glob("*.py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+    ]
+    outward = [node for node in nodes if isinstance(node, ast.ImportFrom) and node.level == 2]
+    assert nodes
+    assert {node.module.split(".")[0] for node in outward} <= MAY_IMPORT[layer]
+
+
+@each(ESTIMATORS)
+def test_every_parameter_is_documented(Model):
+    assert re.findall(r"^(\w+) :", inspect.getdoc(Model).split("Attributes")[0], re.M) == list(
+        Model().get_params()
+    )
+
+
+@compiled
+def test_three_dependencies_are_enough():
+    code = f"""
+        import runpy, sys
+        for name in "sklearn pandas polars dask distributed tqdm matplotlib joblib".split():
+            sys.modules[name] = None
+        runpy.run_path({str(ROOT / "tests" / "main_job.py")!r}, run_name="__main__")
+    """
+    assert python(code).endswith("9 estimators work")
+
+
+@compiled
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_the_manual_runs_and_links(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = page.read_text("utf-8")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.S)), {})
+    assert all((page.parent / link).exists() for link in re.findall(r"\]\((?!http)([^)#]+)", text))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda p: p.name)
+def test_example(example, tmp_path, request):
+    source, environment = example.read_text("utf-8"), os.environ | {"MPLBACKEND": "agg"}
+    if "MINLEARN_DATA" in source:
+        environment["MINLEARN_DATA"] = str(request.getfixturevalue("data_folder"))
+    command = [sys.executable, example, *["--quick"] * ("--quick" in source)]
+    assert subprocess.check_output(command, cwd=tmp_path, env=environment)
+    assert all(
+        (tmp_path / name).exists() for name in re.findall(r"\w+\.png", source.splitlines()[0])
+    )
