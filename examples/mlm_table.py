@@ -1,4 +1,4 @@
-"""Rebuild the MLM column of the paper's Table 1, from the data folder that docs/data.md describes."""
+"""Rebuild the MLM column of the paper's Table 1, from the data that docs/data.md describes."""
 
 import argparse
 import os

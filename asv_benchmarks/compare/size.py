@@ -70,9 +70,10 @@ def fit_mapped(folder):
     peak = peak_megabytes()
     tracemalloc.start()
     minlearn.MLMRegressor(500).fit(X, y)
+    allocated = tracemalloc.get_traced_memory()[1] / 1e6
     return (
         time,
-        f"{peak:,.0f}, the mapped 720 included; {tracemalloc.get_traced_memory()[1] / 1e6:.0f} allocated",
+        f"{peak:,.0f} with the 720 mapped; {allocated:.0f} allocated",
     )
 
 

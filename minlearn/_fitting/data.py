@@ -190,7 +190,9 @@ class Sample:
         out = encode(self.Y[first])
         shares = self.row_weights / self.weights[self.twin]
         others = np.flatnonzero(first[self.twin] != np.arange(len(self.twin)))
-        changes = np.zeros_like(out) if len(others) else 0.0
+        if not len(others):
+            return out
+        changes = np.zeros_like(out)
         for part in blocks(len(others), out.shape[1]):
             rows, places = others[part], self.twin[others[part]]
             np.add.at(changes, places, shares[rows, None] * (encode(self.Y[rows]) - out[places]))

@@ -32,8 +32,8 @@ from .tuning import Choice, Loss, choose_alpha, clearly_better, typical_gamma
 
 MOST_REFERENCES = 2000  # when their number is automatic
 _FULL_SEARCH_ROWS = 5000  # above this, only the first neighbour count and power are tried
-_NEIGHBORS = (50, 10, 5)
-_POWERS = (2, 5)
+_NEIGHBORS = (10, 50, 5)
+_POWERS = (1, 2, 5)
 _RATIOS = (1e4, 1e2, 1e6)
 _TUNING_LABELS = 500
 

@@ -90,7 +90,7 @@ def feature_weights(
         return start
     if len(used) > _MOST_FEATURES:
         slopes = _likelihood(U[:, used] * start.scales[used], Y, weights, start.alpha)[1]
-        used = np.sort(used[np.argsort(slopes)[:_MOST_FEATURES]])
+        used = np.sort(used[np.lexsort((slopes, -start.scales[used]))[:_MOST_FEATURES]])
     V = U[:, used]
 
     def objective(x: Array) -> tuple[float, Array]:

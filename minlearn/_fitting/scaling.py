@@ -23,7 +23,7 @@ from .scaler import Scaler, bent, moments, standard
 from .targets import Centered
 from .tuning import Loss, choose_alpha, clearly_better
 
-_FEWEST_ROWS = 40  # below this, no gain could be clear
+_FEWEST_ROWS = 40  # below this, or two for each feature up to 100, no gain could be trusted
 _JUDGING_ROWS = 1200
 _LEARNING_ROWS = 2500
 
@@ -104,8 +104,9 @@ def choose(
     plain = standard(sample.X, sample.weights)
     if scaling == "standard" or (scaling == "auto" and not kernel.shift_invariant):
         return plain, 1.0
-    too_few = len(sample) < (_FEWEST_ROWS if scaling == "auto" else 6)
-    if too_few or not np.ptp(sample.Y, axis=0).any() or not np.any(plain.gains):
+    n_varying = np.count_nonzero(np.asarray(plain.gains))
+    fewest = np.clip(2 * n_varying, _FEWEST_ROWS, 100) if scaling == "auto" else 6
+    if len(sample) < fewest or not n_varying or not np.ptp(sample.Y, axis=0).any():
         return plain, 1.0
 
     judge = _Spline.on(sample, task, seed, _JUDGING_ROWS)
@@ -142,6 +143,8 @@ def _cross_validate(
 ) -> tuple[_Judged, _Judged]:
     """Judge both learners. The results' scalers hold only the folds' typical weights."""
     U = base(judge.X)
+    # The likelihood is flat at extreme values of alpha, so start from a moderate one.
+    alpha = np.clip(alpha, *np.sqrt(U.var(axis=0).sum()) * np.array([1e-3, 1]))
     n_folds, steps = (3, 10) if len(U) > 600 else (5, 16)  # fewer rows afford, and need, more
     losses, found = np.zeros((2, len(U))), []
     for fold in track(range(n_folds), "Learning the metric"):
@@ -155,7 +158,8 @@ def _cross_validate(
             losses[1, test] = judge.left_out(Z, learned.alpha, test)
     scales, alphas = zip(*found, strict=True)
     typical, alpha = Scaler(weights=np.mean(scales, axis=0)), float(np.mean(alphas))
-    return _Judged(typical, losses[0], alpha), _Judged(typical, losses[1], alpha)
+    doubt = 1 + 2 * min(np.count_nonzero(np.ptp(U, axis=0)) / len(U), 1)  # many weights, few rows
+    return _Judged(typical, losses[0], alpha, doubt), _Judged(typical, losses[1], alpha, doubt)
 
 
 def choose_with_few_labels(

@@ -87,7 +87,8 @@ class Search(Generic[Result]):
                 before = self.loss
                 self.visit(self.best + direction * step)
                 if direction < 0 and self.loss > before * (1 - _WORTH_A_STEP):
-                    return  # small values level off, and only get harder to solve
+                    break  # small values level off, and only get harder to solve
+        misled = False
         for _ in range(2):
             points = sorted(self.losses)
             place = points.index(self.best)
@@ -99,9 +100,12 @@ class Search(Generic[Result]):
             if not 0 < curve < math.inf:
                 return
             move = min(max((a - rise_a / a / curve) / 2, a / 2), b / 2)
-            if curve * move**2 <= _WORTH_A_STEP * self.loss or abs(move) < 0.01 * step:
+            if misled:  # the curve is lopsided, so try the wider gap instead
+                move = max(a, b, key=abs) / 4
+            elif curve * move**2 <= _WORTH_A_STEP * self.loss or abs(move) < 0.01 * step:
                 return
-            self.visit(self.best + move)
+            self.visit(tried := self.best + move)
+            misled = self.losses[tried] > 1.02 * self.loss
 
 
 class Choice(NamedTuple):
@@ -126,7 +130,7 @@ def choose_alpha(
         return loss(solution), solution
 
     search = Search(attempt)
-    center = -1.5 if start is None else math.log10(start / unit)
+    center = min(math.log10(start / unit), 0) if start and alphas is None else -1.5
     # A count of mistakes is rugged, so that search looks further before it trusts a slope.
     offsets = (0, 1, -1, -2, -3, -4, -5) if loss.mistakes and start is None else (0, 1)
     for x in track(alphas or [center + offset for offset in offsets], "Choosing alpha"):
@@ -167,6 +171,9 @@ def choose_gamma(
     search: Search[Choice] = Search(attempt)
     for x in track((0, 1, -1, 2, 3), "Choosing gamma"):
         search.visit(x)
+    if max(search.losses.values()) < 1.2 * search.loss:  # no slope to follow: look for fine detail
+        for x in (4, 5, 6):
+            search.visit(x)
     search.widen(1.0, -6, 10)
     return typical * 4**search.best
 

@@ -4,7 +4,6 @@ Nothing is pickled. Only the record types that the caller lists can be rebuilt, 
 digest of everything catches a file whose parts no longer belong together.
 """
 
-import dataclasses
 import hashlib
 import json
 import os
@@ -47,7 +46,7 @@ def _encode(value: Any, arrays: dict[str, Array], records: Mapping[str, type], w
     if isinstance(value, np.random.RandomState):
         return tagged("RandomState", inner(value.get_state(legacy=False)))
     if records.get(type(value).__name__) is type(value):
-        fields = {f.name: inner(getattr(value, f.name), f.name) for f in dataclasses.fields(value)}
+        fields = {name: inner(item, name) for name, item in vars(value).items()}
         return tagged(type(value).__name__, fields)
     if hasattr(value, "__array__"):
         if (array := np.asarray(value)).dtype == object:
@@ -116,7 +115,7 @@ def write(path: Any, content: dict[str, Any], records: Mapping[str, type]) -> No
 def damaged(path: Any, cause: object) -> ValueError:
     """Return the error for a file that cannot be trusted."""
     return ValueError(
-        f"{path} is damaged or inconsistent ({cause}). Restore it from a copy, or fit and save again."
+        f"{path} is damaged or inconsistent ({cause}). Restore it from a copy, or save it again."
     )
 
 

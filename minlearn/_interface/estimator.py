@@ -2,7 +2,6 @@
 
 import inspect
 import sys
-from functools import cache
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -22,7 +21,6 @@ def like_sklearn(name: str, fallback: type[Any]) -> type[Any]:
     return getattr(sys.modules.get("sklearn.exceptions"), name, fallback)
 
 
-@cache
 def _defaults(cls: type) -> dict[str, Any]:
     parameters = inspect.signature(cls).parameters.values()
     return {
@@ -63,11 +61,12 @@ class Estimator:
         return self
 
     def __repr__(self) -> str:
+        defaults = _defaults(type(self))
         with np.printoptions(threshold=8):
             changed = [
                 f"{name}={value!r}"
                 for name, value in self.get_params().items()
-                if repr(value) != repr(_defaults(type(self))[name])
+                if repr(value) != repr(defaults[name])
             ]
         return f"{type(self).__name__}({', '.join(changed)})"
 
@@ -146,7 +145,7 @@ class Estimator:
         return self
 
     def set_fit_request(self: Self, **requests: bool | str | None) -> Self:
-        """Ask scikit-learn's meta-estimators to route arguments to `fit`: ``sample_weight=True``."""
+        """Ask scikit-learn's meta-estimators to route arguments, such as weights, to `fit`."""
         return self._request("fit", requests)
 
     def set_score_request(self: Self, **requests: bool | str | None) -> Self:

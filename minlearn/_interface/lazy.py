@@ -47,7 +47,7 @@ def per_chunk(function: Callable[[Array, int], Array], values: Any, dtype: Any) 
 
 
 def over_chunks(function: Callable[..., Any], *arrays: Any) -> list[Any]:
-    """Return ``function(*chunks)`` for each chunk of arrays that are cut alike, or for the whole."""
+    """Return ``function(*chunks)`` for each chunk of arrays cut alike, or for the whole."""
     if not is_lazy(arrays[0]):
         return [function(*arrays)]
     import dask

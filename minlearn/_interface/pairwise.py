@@ -17,8 +17,8 @@ def _check_symmetric(M: Any, name: str, size: float) -> None:
         if gaps.max() > _ROUNDING * size:
             i, j = np.unravel_index(gaps.argmax(), gaps.shape)
             raise ValueError(
-                f"{name} is not symmetric: the entries at ({start + i}, {j}) and ({j}, {start + i}) "
-                "differ. Average it with its transpose."
+                f"{name} is not symmetric: the entries at ({start + i}, {j}) and "
+                f"({j}, {start + i}) differ. Average it with its transpose."
             )
 
 

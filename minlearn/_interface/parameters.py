@@ -30,7 +30,7 @@ def _is_number(value: Any) -> bool:
 
 def _whole(least: int) -> Rule:
     return Rule(
-        lambda v: _is_number(v) and isinstance(v, Integral) and v >= least,
+        lambda v: _is_number(v) and isinstance(v, Integral) and int(v) >= least,
         f"an integer of at least {least}",
     )
 

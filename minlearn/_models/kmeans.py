@@ -112,8 +112,8 @@ class KMeans(_Clusterer):
         used = np.bincount(labels, weights, len(centers)) > 0
         if used.sum() < self.n_clusters:
             warnings.warn(
-                f"Found only {used.sum()} distinct clusters, fewer than n_clusters={self.n_clusters}"
-                f", in n_samples={len(X)}. There may be too few distinct rows; lower n_clusters.",
+                f"Found only {used.sum()} distinct clusters in n_samples={len(X)}. There may be "
+                f"too few distinct rows for n_clusters={self.n_clusters}; lower it.",
                 like_sklearn("ConvergenceWarning", UserWarning),
                 stacklevel=2,
             )
@@ -133,7 +133,7 @@ class KMeans(_Clusterer):
         return 1 if n_rows * self.n_clusters > 10**6 else 10 if self.init == "random" else 3
 
     def _start(self, X: Array, weights: Array, rng: np.random.Generator) -> Array:
-        k = min(self.n_clusters, np.count_nonzero(weights))
+        k = min(self.n_clusters, int(np.count_nonzero(weights)))
         if not isinstance(self.init, str):
             centers = dense(arrays.matrix(self.init, "init"))
             if centers.shape != (shape := (self.n_clusters, X.shape[1])):

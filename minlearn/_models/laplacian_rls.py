@@ -31,9 +31,9 @@ _documented = documented(
         and gives 0 unless the graph helps.
     n_neighbors : "auto" or int, default="auto"
         Two rows are joined when either is among the other's nearest. ``"auto"`` tries 5, 10 and
-        50, or takes 50 above 5,000 rows.
+        50, or takes 10 above 5,000 rows.
     graph_power : "auto" or int, default="auto"
-        p. ``"auto"`` tries 2 and 5, or takes 2 above 5,000 rows.
+        p. ``"auto"`` tries 1, 2 and 5, or takes 1 above 5,000 rows.
     edge_weights : {"heat", "binary"}, default="heat"
         exp(−d²/2σ²), where σ is the mean length of an edge; or 1.
     normalize_graph : bool, default=True

@@ -1,4 +1,4 @@
-"""The Minimal Learning Machine (Souza Junior, Corona, Miche, Lendasse, Barreto and Simula, 2013)."""
+"""The Minimal Learning Machine (Souza Junior and others, 2013)."""
 
 from dataclasses import KW_ONLY, dataclass
 from functools import partial

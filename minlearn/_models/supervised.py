@@ -72,7 +72,7 @@ class Supervised(Estimator):
             alpha: Any = [float(value) for value in self.alpha]
         else:
             alpha = unless_auto(self.alpha, float)
-        if np.ndim(rest.get("references")) == 1:
+        if np.ndim(rest["references"]) == 1:
             rest["references"] = np.asarray(rest["references"], dtype=np.intp)
         return Recipe(task, kernel, alpha, scaling, find_gamma=find_gamma, **rest)
 

@@ -138,7 +138,7 @@ def cholesky(G: Array) -> bool:
 
 
 def shifted_cholesky(G: Array) -> Array:
-    """Return the factor of a semidefinite G, its diagonal raised by the least that makes it work."""
+    """Return the factor of a semidefinite G, with its diagonal raised as little as will do."""
     diagonal = np.where(G.diagonal() > 0, G.diagonal(), 1.0)
     for shift in (0.0, *(50 * len(G) * EPS * 100.0 ** np.arange(6))):
         L = add_to_diagonal(G.copy(), shift * diagonal)

@@ -44,7 +44,8 @@ def test_equals_the_local_model(client, rng, Model):
     local = small(Model, **settings).fit(X, y, weights)
     model = small(Model, **settings).fit(lazy(X), lazy(y, 999), weights)
     close(model.references_, local.references_)
-    assert isinstance(guess := outputs(model, lazy(X)), da.Array)
+    guess = outputs(model, lazy(X))
+    assert isinstance(guess, da.Array)
     close(guess.compute(), outputs(local, X), 1e-8)
     close(model.score(lazy(X), lazy(y)), local.score(X, y))
 
@@ -69,7 +70,7 @@ def test_nan_in_a_chunk(client):
         lambda: model.fit(lazy(bad), y),
         lambda: model.partial_fit(lazy(bad), y),
     ):
-        with pytest.raises(ValueError, match="NaN.*row 2345, column 1"):
+        with pytest.raises(ValueError, match=r"NaN.*row 2345, column 1"):
             job()
     close(model.predict(X), expected, 0)
 

@@ -77,7 +77,8 @@ def test_new_process_gives_the_same_bits(tmp_path):
         import pathlib, numpy as np, minlearn
         X = np.random.default_rng(0).normal(size=(100, 3))
         files = pathlib.Path({str(tmp_path)!r}).glob("*.npz")
-        print(sum(np.array_equal(minlearn.load(f).predict(X), np.load(f.with_suffix(".npy"))) for f in files))
+        pairs = [(minlearn.load(f).predict(X), np.load(f.with_suffix(".npy"))) for f in files]
+        print(sum(np.array_equal(*pair) for pair in pairs))
     """
     assert python(code) == "9"
 
