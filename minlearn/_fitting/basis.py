@@ -7,6 +7,7 @@ import numpy as np
 
 from .._numerics import Array
 from .._numerics.kernels import Kernel, anchor, is_semidefinite
+from .._numerics.memory import require
 from .scaler import Scaler
 
 
@@ -62,3 +63,12 @@ def alpha_unit(K: Array, penalty: str, weights: Array) -> float:
     """Return the size of ``alpha`` that rivals the kernel, so that searches ignore units."""
     size = K.diagonal().mean() if penalty == "kernel" else abs(K.mean())
     return float((size**2 if penalty == "ridge" else size) * weights.mean()) or 1.0
+
+
+def require_matrices(n_references: int, copies: float, width: int = 0) -> None:
+    """Refuse a fit whose K×K matrices, and K×`width` targets, would not fit in memory."""
+    require(
+        n_references * (copies * n_references + 5 * width) + width**2,
+        f"Fitting with {n_references:,} references",
+        "Lower n_references (n_clusters in k-means + RLS); memory grows with its square.",
+    )

@@ -59,7 +59,11 @@ class Table:
         """Apply a function whose results add up over rows: at once, or to each Dask chunk."""
         if not distributed.is_lazy(self.X):
             return function(self, track)
-        return distributed.total(partial(_on_chunk, function, self.n_classes), self._arrays)
+        on_chunk = partial(_on_chunk, function, self.n_classes)
+        (total,) = (
+            distributed.total(on_chunk, a) for a in track([self._arrays], "Summing on Dask")
+        )
+        return total
 
 
 def _on_chunk(

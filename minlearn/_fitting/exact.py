@@ -21,7 +21,7 @@ class Exact:
     def __init__(self, K: Array, T: Array, weights: Array, intercept: bool, penalty: str) -> None:
         self.K, self.T, self.weights, self.intercept = K, T, weights, intercept
         self.unit = alpha_unit(K, penalty, weights)
-        self._first = anchor(K) if penalty == "spline" else None
+        self._shift = anchor(K) if penalty == "spline" else None
         self._sides = np.c_[T, np.ones(len(T))] if intercept else T
         self._spectrum: tuple[Array, Array] | None = None
 
@@ -70,8 +70,8 @@ class Exact:
             coef = solved[:, :-1] - np.outer(v, intercept)
             corrected = diagonal - v[len(v) - len(diagonal) :] ** 2 / v.sum()
             diagonal = np.where(corrected > 1e-13 * diagonal, corrected, np.nan)  # a lone row
-        if self._first is not None:
-            intercept = intercept - np.einsum("i,ij->j", self._first, coef)
+        if self._shift is not None:
+            intercept = intercept - np.einsum("i,ij->j", self._shift, coef)
         return Solution(alpha, coef, intercept, _left_out(self.T, coef, diagonal))
 
 
@@ -81,10 +81,20 @@ def _left_out(T: Array, coef: Array, diagonal: Array) -> Array:
 
 
 def interpolate(K: Array, T: Array, n_held: int) -> Solution | None:
-    """Solve K c = T for a full, indefinite K, as the MLM paper does; None when K is singular."""
-    n, width = T.shape
-    solved = linalg.solve_indefinite(K, np.hstack([T, np.eye(n, n_held, n_held - n)]))
-    if solved is None:
+    """Solve K c = T for negated distances K, as the MLM paper does; None where that fails.
+
+    K is indefinite, but it is G + UVᵀ with G definite and U, V of two columns (Woodbury).
+    """
+    U = np.c_[anchor(K), np.ones(len(K))]
+    if len(K) < 2 or not linalg.cholesky(K):
         return None
-    coef, diagonal = solved[:, :width], solved[n - n_held :, width:].diagonal()
-    return Solution(0.0, coef, np.zeros(width), _left_out(T, coef, diagonal))
+    solved, V = linalg.solve(K, np.c_[T, U]), U[:, ::-1]
+    coef, GU = solved[:, :-2], solved[:, -2:]
+    (a, b), (c, d) = np.eye(2) + linalg.matmul(V.T, GU)
+    if abs(a * d - b * c) <= 1e-10 * (abs(a * d) + abs(b * c)):
+        return None
+    correction = linalg.matmul(GU, np.array([[d, -b], [-c, a]]) / (a * d - b * c))
+    coef = coef - linalg.matmul(correction, linalg.matmul(V.T, coef))
+    lost = np.sum(correction * GU[:, ::-1], axis=1)[len(K) - n_held :]
+    held_out = _left_out(T, coef, linalg.inverse_diagonal(K, n_held) - lost)
+    return Solution(0.0, coef, np.zeros(T.shape[1]), held_out)

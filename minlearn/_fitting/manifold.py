@@ -19,11 +19,12 @@ import numpy as np
 from .._numerics import Array, graph, linalg
 from .._numerics.memory import dense, require
 from . import Track, pipeline, scaling, untracked
+from .basis import require_matrices
 from .data import Sample, Table, map_rows
 from .exact import Exact
 from .model import CALIBRATION_ROWS
 from .pipeline import Chosen, Fit, Recipe
-from .problem import Solved, require_matrices
+from .problem import Solved
 from .reduced import Reduced, gather
 from .roughness import Features
 from .scaler import Scaler

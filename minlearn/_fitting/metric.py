@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._numerics import Array, linalg
+from .._numerics.gradients import gradients
 from .._numerics.kernels import Kernel, anchor
 from .exact import Exact
 
@@ -119,7 +120,7 @@ def mixing(U: Array, Y: Array, weights: Array, metric: Metric) -> Array:
         if coef.shape[1] > _MOST_TARGETS:
             signs = np.random.default_rng(0).choice([-1.0, 1.0], (coef.shape[1], _MOST_TARGETS))
             coef = linalg.matmul(coef, signs)
-        slopes = linalg.matmul(DISTANCE.gradients(Z, Z, coef).reshape(-1, len(A)), A.T)
+        slopes = linalg.matmul(gradients(DISTANCE, Z, Z, coef).reshape(-1, len(A)), A.T)
         values, vectors = linalg.eigh(linalg.matmul(slopes.T, slopes))
         if not values[-1] > 0:
             break

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._numerics import Array, linalg
+from .._numerics.gradients import gradients
 from .._numerics.memory import blocks
 from .basis import Basis, Solution
 from .calibration import Calibration, calibrate
@@ -79,7 +80,7 @@ class Model:
         U = scaler.unmixed(X)
         deviations, energy = (U - U[0]).std(axis=0), np.zeros(X.shape[1])
         for part in blocks(coef.shape[1], U.size):
-            for slopes in self.basis.kernel.gradients(scaler(X), self.basis.points, coef[:, part]):
+            for slopes in gradients(self.basis.kernel, scaler(X), self.basis.points, coef[:, part]):
                 if scaler.mixing is not None:
                     slopes = linalg.matmul(slopes, scaler.mixing.T)
                 energy += linalg.squared_norms(scaler.by_feature(slopes * deviations).T)

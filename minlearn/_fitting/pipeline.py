@@ -9,11 +9,11 @@ import numpy as np
 from .._numerics import Array
 from .._numerics.kernels import Kernel
 from . import Track, references, scaling
-from .basis import Basis, penalty_for
+from .basis import Basis, penalty_for, require_matrices
 from .cross_validation import MakeCoder, cross_validate
 from .data import Sample, Table, map_rows
 from .model import Model
-from .problem import Problem, Solved, require_matrices
+from .problem import Problem, Solved
 from .references import Clusters
 from .scaler import Scaler, moments
 from .streaming import History
@@ -90,7 +90,7 @@ def fit(table: Table, recipe: Recipe, rng: np.random.Generator, track: Track) ->
 def draw(table: Table, recipe: Recipe, rng: np.random.Generator, cap: int) -> tuple[Sample, int]:
     """Draw a sample with rows to spare, and count the references; refuse at once if too many."""
     if isinstance(recipe.references, np.ndarray):
-        require_matrices(len(recipe.references), 5)
+        require_matrices(len(recipe.references), 4)
         return Sample.draw(table, rng, at_least=2000), len(recipe.references)
     wanted = references.count(recipe.n_references, len(table), cap)
     sample = Sample.draw(table, rng, at_least=min(max(2 * wanted, 2000), _LARGEST_SAMPLE))
@@ -98,7 +98,8 @@ def draw(table: Table, recipe: Recipe, rng: np.random.Generator, cap: int) -> tu
         wanted = references.count(recipe.n_references, len(sample), cap)
     elif len(sample) < _LARGEST_SAMPLE / 2:  # mostly duplicates, so the table has few more
         wanted = min(wanted, len(sample))
-    require_matrices(wanted, 1)
+    exact = wanted >= len(sample) and (sample.whole or wanted == len(table))
+    require_matrices(wanted, (1 if isinstance(recipe.alpha, float) else 2) if exact else 4)
     return sample, min(wanted, len(sample))
 
 

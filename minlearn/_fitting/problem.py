@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._numerics import Array
-from .._numerics.memory import require
 from . import Track, untracked
-from .basis import Basis, Solution
+from .basis import Basis, Solution, require_matrices
 from .data import Sample, Table
 from .exact import Exact, interpolate
 from .model import CALIBRATION_ROWS
@@ -25,15 +24,6 @@ class Solved(NamedTuple):
     solution: Solution
     held: Sample
     system: Reduced | None = None
-
-
-def require_matrices(n_references: int, copies: float, width: int = 0) -> None:
-    """Refuse a fit whose K×K matrices, and K×`width` targets, would not fit in memory."""
-    require(
-        n_references * (copies * n_references + 5 * width),
-        f"Fitting with {n_references:,} references",
-        "Lower n_references (n_clusters in k-means + RLS); memory grows with its square.",
-    )
 
 
 @dataclass(frozen=True)
@@ -61,7 +51,7 @@ class Problem:
     def reduced_system(self, held: Sample, penalized: bool = True) -> Reduced:
         """Set up the reduced route."""
         basis, coder = self.basis, self.loss.coder
-        require_matrices(len(self.Z), 5, coder.width)
+        require_matrices(len(self.Z), 4, coder.width)
         columns = Columns.spanning(basis, self.Z)
         sums = gather(basis, columns, coder, self.table, self.track)
         penalty = columns.penalty(basis, self.Z) if penalized else None
@@ -109,7 +99,7 @@ class Problem:
         if self.basis.penalty == "ridge":
             if alpha not in (0, [0]) or self.basis.intercept:
                 return None
-            K = self.basis.kernel.matrix(self.Z, self.basis.points)
+            K = self.basis.kernel.matrix(self.Z, self.basis.points, lower=True)
             solution = interpolate(K, sample.mean(self.loss.coder.encode), n_held)
         elif isinstance(alpha, float):
             solution = self.exact_system(lower=True).solve_once(alpha, n_held)

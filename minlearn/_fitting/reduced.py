@@ -18,7 +18,7 @@ import numpy as np
 from .._numerics import Array, linalg
 from .._numerics.memory import blocks
 from . import Track
-from .basis import Basis, Solution, alpha_unit
+from .basis import Basis, Solution, alpha_unit, require_matrices
 from .data import Sample, Table
 from .targets import Coder
 
@@ -51,7 +51,7 @@ class Columns:
         """Use the references, whose scaled rows are Z, less those that the others span."""
         kept = np.arange(len(Z))
         if basis.penalty != "ridge":
-            kept = np.sort(linalg.pivoted_cholesky(_own_kernel(basis, Z, kept), _REDUNDANT)[0])
+            kept = linalg.spanning_rows(_own_kernel(basis, Z, kept), _REDUNDANT)
         return cls(np.r_[0, kept] if basis.intercept or not len(kept) else kept)
 
     def block(self, basis: Basis, X: Array) -> Array:
@@ -184,6 +184,7 @@ class Reduced:
 
     def preconditioned(self, L: Array, table: Table, track: Track) -> "Reduced":
         """Gather the sums again, on the columns that the factor L makes nearly orthonormal."""
+        require_matrices(len(L), 5, self.coder.width)
         before = self.columns.preconditioner
         both = L if before is None else linalg.matmul(np.tril(before), np.tril(L))
         columns = replace(self.columns, preconditioner=both)

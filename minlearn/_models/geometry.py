@@ -45,8 +45,10 @@ def pairwise_distances(X: Any, Y: Any = None, *, metric: str = "euclidean") -> A
     (n, d), k = X.shape, Y.shape[0]
     if Y.shape[1] != d:
         raise ValueError(f"X has {d} features and Y has {Y.shape[1]}. They must have the same.")
-    require(n * k + 2 * k * d, f"A {n:,} × {k:,} distance matrix", "Pass X in batches of rows.")
-    return map_rows(partial(distance_matrix, Z=dense(Y), metric=metric), X, min(k, 64))
+    require(
+        n * k + 2 * (n + k) * d, f"A {n:,} × {k:,} distance matrix", "Pass X in batches of rows."
+    )
+    return distance_matrix(dense(X), dense(Y), metric)
 
 
 def multilaterate(anchors: Any, distances: Any, *, solver: str = "lm") -> Array:

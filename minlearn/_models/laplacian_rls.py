@@ -109,8 +109,9 @@ class LapRLSRegressor(Regressor, _LapRLS):
 
         minimise  Σ_labelled w (y − f)² + alpha ‖f‖² + graph_alpha fᵀLᵖf
 
-    Each graph tried takes O(NK²) time. ``scaling="auto"`` here only chooses whether to
-    standardise, and ``gamma="auto"`` follows the spacing of the rows while the graph is in use.
+    Each graph tried takes O(NK²) time. With a graph, ``scaling="auto"`` only chooses whether to
+    standardise, and ``gamma="auto"`` follows the spacing of the rows. When the graph is dropped,
+    the model is `RLSRegressor` on the labelled rows.
 
     Parameters
     ----------

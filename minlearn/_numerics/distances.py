@@ -92,18 +92,20 @@ def _combine(x: Array, y: Array, tile: Array, width: int, norm: int, p: Array, q
 
 
 @compiled
-def _multiply(values: Array, width: int, coef: Array, first: int, sums: Array) -> None:
-    """Add four rows of values times a tile of coefficients to `sums`, two targets at a time."""
+def _multiply(values: Array, width: int, coef: Array, sums: Array) -> None:
+    """Add four rows of values times a tile of coefficients to `sums`, three targets at a time."""
     p, q, r, s = values[0], values[1], values[2], values[3]
-    for t in range(0, len(coef), 2):
-        u, v = coef[t, first:], coef[min(t + 1, len(coef) - 1), first:]
-        pu = qu = ru = su = pv = qv = rv = sv = 0.0
+    for t in range(0, len(coef), 3):
+        u, v, w = coef[t], coef[t + 1], coef[t + 2]
+        pu = qu = ru = su = pv = qv = rv = sv = pw = qw = rw = sw = 0.0
         for j in range(width):
-            pu, qu, ru, su = pu + p[j] * u[j], qu + q[j] * u[j], ru + r[j] * u[j], su + s[j] * u[j]
-            pv, qv, rv, sv = pv + p[j] * v[j], qv + q[j] * v[j], rv + r[j] * v[j], sv + s[j] * v[j]
-        for row, (with_u, with_v) in enumerate(((pu, pv), (qu, qv), (ru, rv), (su, sv))):
-            sums[row, t] += with_u
-            sums[row, t + 1] += with_v
+            pu, pv, pw = pu + p[j] * u[j], pv + p[j] * v[j], pw + p[j] * w[j]
+            qu, qv, qw = qu + q[j] * u[j], qv + q[j] * v[j], qw + q[j] * w[j]
+            ru, rv, rw = ru + r[j] * u[j], rv + r[j] * v[j], rw + r[j] * w[j]
+            su, sv, sw = su + s[j] * u[j], sv + s[j] * v[j], sw + s[j] * w[j]
+        for row, totals in enumerate(((pu, pv, pw), (qu, qv, qw), (ru, rv, rw), (su, sv, sw))):
+            for k in range(3):
+                sums[row, t + k] += totals[k]
 
 
 @compiled
@@ -111,11 +113,11 @@ def _sweep(
     start: int, stop: int, X: Array, tiles: Array, count: int, norm: int, profile: int,
     gamma: float, lower: bool, coef: Array, out: Array,
 ) -> None:  # fmt: skip
-    values, sums = np.empty((4, _TILE)), np.empty((4, len(coef) + 1))
+    values, sums = np.empty((4, _TILE)), np.empty((4, coef.shape[1]))
     for i in range(start, stop, 4):
         n_rows = min(4, stop - i)  # a short group repeats its last row
         for row in range(4):
-            for t in range(len(coef) + 1):
+            for t in range(coef.shape[1]):
                 sums[row, t] = 0.0
         for first in range(0, min(i + 4, count) if lower else count, _TILE):
             width = min(_TILE, count - first)
@@ -125,14 +127,14 @@ def _sweep(
             for row in range(4):
                 _profile(values[row], width, profile, gamma)
             if len(coef):
-                _multiply(values, width, coef, first, sums)
+                _multiply(values, width, coef[first // _TILE], sums)
             else:
                 for row in range(n_rows):
                     source, target = values[row], out[i + row, first:]
                     for j in range(width):
                         target[j] = source[j]
         for row in range(n_rows):
-            for t in range(len(coef)):
+            for t in range(out.shape[1] if len(coef) else 0):
                 out[i + row, t] = sums[row, t]
 
 
@@ -188,22 +190,28 @@ def _by_product(Z: Array, form: Form) -> bool:
     return form.norm == SQUARES and Z.shape[1] >= _MANY_FEATURES and len(Z) >= 32
 
 
-def _tiled(X: Array, Z: Array) -> tuple[Array, Array, int]:
-    """Return the leading arguments of `_sweep`."""
-    count, n_features = Z.shape
-    if X.shape[1] != n_features:
-        raise ValueError(f"Rows have {X.shape[1]} features, but references have {n_features}.")
-    tiles = np.empty((-(-count // _TILE), n_features, min(count, _TILE)))
-    for tile, first in zip(tiles, range(0, count, _TILE), strict=True):
-        tile[:, : count - first] = Z[first : first + _TILE].T
-    return np.asarray(X, dtype=np.float64), tiles, count
+def _tiled(A: Array) -> Array:
+    """Return the rows of A as (tiles, columns, rows), aligned so that no vector load is split."""
+    shape = (-(-len(A) // _TILE), A.shape[1], min(len(A) + -len(A) % 8, _TILE))
+    space = np.empty(math.prod(shape) + 8)
+    tiles = space[-space.ctypes.data % 64 // 8 :][: math.prod(shape)].reshape(shape)
+    for tile, first in zip(tiles, range(0, len(A), _TILE), strict=True):
+        tile[:, : len(A) - first] = A[first : first + _TILE].T
+    return tiles
+
+
+def _leading(X: Array, Z: Array) -> tuple[Array, Array, int]:
+    """Return the first inputs of `_sweep`."""
+    if X.shape[1] != Z.shape[1]:
+        raise ValueError(f"Rows have {X.shape[1]} features, but references have {Z.shape[1]}.")
+    return np.asarray(X, dtype=np.float64), _tiled(Z), len(Z)
 
 
 def fill(X: Array, Z: Array, form: Form, lower: bool = False, before_blas: bool = False) -> Array:
     """Return the (n, K) matrix of values; with `lower`, the upper triangle may be left at zero."""
     if not _by_product(Z, form):
         out = (np.zeros if lower else np.empty)((len(X), len(Z)))
-        inputs = (*_tiled(X, Z), *form, lower, np.empty((0, 0)))
+        inputs = (*_leading(X, Z), *form, lower, np.empty((0, 0, 0)))
         cost = max(len(Z), 16) * (Z.shape[1] + 8)
         run(_sweep, _sweep_all, len(X), cost, inputs, (out,), before_blas)
         return out
@@ -223,7 +231,9 @@ def apply(X: Array, Z: Array, form: Form, coef: Array) -> Array:
     out = np.zeros((len(X), coef.shape[1]))
     if 0 < coef.shape[1] <= _FUSED_TARGETS and not _by_product(Z, form):
         cost = max(len(Z), 16) * (Z.shape[1] + coef.shape[1] + 8)
-        run(_sweep, _sweep_all, len(X), cost, (*_tiled(X, Z), *form, False, coef.T), (out,))
+        padded = np.hstack([coef, np.zeros((len(coef), -coef.shape[1] % 3))])
+        inputs = (*_leading(X, Z), *form, False, _tiled(padded))
+        run(_sweep, _sweep_all, len(X), cost, inputs, (out,))
         return out
     for rows in blocks(len(X), len(Z)):
         linalg.matmul(fill(X[rows], Z, form, before_blas=True), coef, add_to=out[rows])

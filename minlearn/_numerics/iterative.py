@@ -23,7 +23,7 @@ def _sketch(K: Array, negligible: float, rng: np.random.Generator) -> Array:
         picks = np.unique(rng.choice(n, _PIVOTS_PER_ROUND, p=unexplained / unexplained.sum()))
         rest = np.where(np.arange(n)[:, None] >= picks, K.take(picks, axis=1), K[picks].T)
         linalg.matmul(Ft[:rank].T, Ft[:rank, picks], add_to=rest, scale=-1.0)
-        kept, L = linalg.pivoted_cholesky(rest[picks], 1e-6)
+        kept, L = linalg.pivoted_cholesky(rest[picks], 1e-6 * unexplained[picks].max())
         if not len(kept):
             break
         new = linalg.whiten(L, rest.take(kept, axis=1))

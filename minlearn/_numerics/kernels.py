@@ -135,50 +135,17 @@ class Kernel:
             linalg.matmul(self._block(X[rows], Z), coef, add_to=out[rows])
         return out
 
-    def gradients(self, X: Array, Z: Array, coef: Array) -> Array:
-        """Return the (targets, n, features) gradients of ``apply(X, Z, coef)`` at each row."""
-        if not self.isotropic:  # central differences
-            steps = np.diag(1e-4 * np.where(np.ptp(Z, axis=0) > 0, Z.std(axis=0), 1.0))
-            slopes = [
-                (self.apply(X + step, Z, coef) - self.apply(X - step, Z, coef)) / (2 * step.max())
-                for step in steps
-            ]
-            return np.transpose(slopes, (2, 1, 0))
-        slope = self._slope(-Kernel("euclidean").matrix(X, Z))
-        X, Z = X - Z[0], Z - Z[0]
-        totals = linalg.matmul(slope, coef)
-        return np.array(
-            [
-                X * total[:, None] - linalg.matmul(slope, Z * column[:, None])
-                for total, column in zip(totals.T, coef.T, strict=True)
-            ]
-        )
-
-    def _slope(self, r: Array) -> Array:
-        """Return k′(r) / r. Its value at r = 0 does not matter, since it multiplies x − z."""
-        gamma = self.gamma
-        if self.name == "euclidean":
-            return np.divide(-1.0, r, out=r, where=r > 0)
-        if self.name == "rbf":
-            return -2 * gamma * np.exp(-gamma * r**2)
-        if self.name == "matern32":
-            return -3 * gamma**2 * np.exp(-np.sqrt(3) * gamma * r)
-        r = np.sqrt(5) * gamma * r
-        return -5 / 3 * gamma**2 * (1 + r) * np.exp(-r)
-
 
 def anchor(K: Array) -> Array:
-    """Make a conditionally definite K definite, in place; return its old first column.
+    """Make a conditionally definite K definite by subtracting s1ᵀ + 1sᵀ, in place; return s.
 
     The result is k(x, z) − k(x, z₀) − k(z₀, z) + k(z₀, z₀) + a constant, with z₀ the first row.
     On coefficients that sum to zero it differs from k only by what an intercept absorbs.
     """
-    first = K[:, 0].copy()
-    constant = np.abs(first - first[0]).mean() or 1.0
-    shift = first - (first[0] + constant) / 2
-    ones = np.ones_like(shift)
+    constant = np.abs(K[:, 0] - K[0, 0]).mean() or 1.0
+    shift, ones = K[:, 0] - (K[0, 0] + constant) / 2, np.ones(len(K))
     linalg.matmul(np.c_[shift, ones], np.c_[ones, shift].T, add_to=K, scale=-1.0)
-    return first
+    return shift
 
 
 def is_semidefinite(K: Array) -> bool:

@@ -185,27 +185,27 @@ def squared_norms(A: Array) -> Array:
     return np.einsum("ij,ij->i", A, A)
 
 
-def pivoted_cholesky(G: Array, tolerance: float) -> tuple[Array, Array]:
-    """Find rows that span the semidefinite G, which is overwritten.
-
-    Returns their numbers, and the factor of G on them. A row is left out when the others explain
-    all but `tolerance` of the largest diagonal entry.
-    """
-    largest = G.diagonal().max(initial=0.0)
-    if largest <= 0:
+def pivoted_cholesky(G: Array, floor: float) -> tuple[Array, Array]:
+    """Factor a small semidefinite G while a pivot is above `floor`; return the rows used and L."""
+    if G.diagonal().max() <= max(floor, 0):
         return np.arange(0), np.zeros((0, 0))
-    U, pivots, rank, _ = lapack.dpstrf(G.T, tol=tolerance * largest, overwrite_a=True)
+    U, pivots, rank, _ = lapack.dpstrf(G.T, tol=floor)
     return pivots[:rank].astype(np.intp) - 1, np.tril(U.T[:rank, :rank])
 
 
-def solve_indefinite(G: Array, B: Array) -> Array | None:
-    """Return G⁻¹B for a full symmetric G, which is overwritten; None if G is nearly singular."""
-    norm = lapack.dlange("1", G.T)
-    LU, pivots, failed = lapack.dgetrf(G.T, overwrite_a=True)
-    if failed or lapack.dgecon(LU, norm)[0] < 100 * EPS:
-        return None
-    columns = spans(B.shape[1], max(32, int(_LONGEST_CALL / G.size)))
-    return np.hstack([lapack.dgetrs(LU, pivots, B[:, part])[0] for part in columns])
+def spanning_rows(G: Array, tolerance: float) -> Array:
+    """Return rising numbers of rows that span the semidefinite G, which is overwritten.
+
+    A row is left out when the others explain all but `tolerance` of the largest diagonal entry.
+    """
+    floor, found = tolerance * G.diagonal().max(), []
+    for tile in spans(len(G), _TILE // 2):
+        kept, L = pivoted_cholesky(G[tile, tile], floor)
+        found.append(tile.start + np.sort(kept))
+        if len(kept) and tile.stop < len(G):
+            below = whiten(L, G[tile.stop :, tile].take(kept, axis=1))
+            add_gram(G[tile.stop :, tile.stop :], below, -1.0)
+    return np.concatenate(found)
 
 
 def eigh(G: Array) -> tuple[Array, Array]:

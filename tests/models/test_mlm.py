@@ -57,6 +57,14 @@ def test_other_metrics_give_the_equations(metric):
     close(model.predict_distances(X + 0.3), expected, 1e-6)
 
 
+def test_leave_one_out_of_the_papers_exact_model():
+    X, y = problem(n_rows=12)
+    y[:4] = 3, 3, -3, -3  # no one row sets the range of the output references
+    model = MLMRegressor(alpha=0, scaling=None)
+    refits = [model.fit(np.delete(X, i, 0), np.delete(y, i)).predict(X[[i]])[0] for i in range(12)]
+    close(model.set_params(alpha=[0]).fit(X, y).loo_predictions_, refits)
+
+
 def test_small_cases():
     close(MLMRegressor(1.0, **PAPER).fit([[0], [1], [1], [3]], [0, 2, 2, 6]).predict([[2]]), 4)
     X, y = load_iris(return_X_y=True)

@@ -8,6 +8,7 @@ from sklearn.gaussian_process.kernels import Matern
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from minlearn import pairwise_distances
+from minlearn._numerics.gradients import gradients
 from minlearn._numerics.kernels import METRICS, Kernel
 
 
@@ -76,7 +77,9 @@ def test_own_exponential_is_exact_over_its_range():
     np.testing.assert_allclose(values, np.exp(-(x**2)), rtol=1e-13)
 
 
-@pytest.mark.parametrize("name", ["rbf", "matern32", "matern52", "euclidean", "laplacian", "poly"])
+@pytest.mark.parametrize(
+    "name", ["rbf", "matern32", "matern52", "laplacian", "linear", "poly", *METRICS]
+)
 def test_gradients_equal_differences(rng, name):
     X, Z, coef, kernel = (
         rng.normal(size=(4, 3)),
@@ -88,4 +91,4 @@ def test_gradients_equal_differences(rng, name):
         (kernel.apply(X + h, Z, coef) - kernel.apply(X - h, Z, coef)) / 2e-6
         for h in 1e-6 * np.eye(3)
     ]
-    close(kernel.gradients(X, Z, coef), np.transpose(expected), 1e-6)
+    close(gradients(kernel, X, Z, coef), np.transpose(expected), 1e-6)

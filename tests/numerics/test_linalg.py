@@ -40,13 +40,14 @@ def test_tiled_cholesky_equals_numpy(rng, monkeypatch, tile):
     close(linalg.invert(L), np.linalg.inv(G))
 
 
-def test_singular_matrices_are_noticed(rng):
-    A = rng.normal(size=(6, 5))
+@pytest.mark.parametrize("tile", [4, 2048])
+def test_singular_matrices_are_noticed(rng, monkeypatch, tile):
+    monkeypatch.setattr(linalg, "_TILE", tile)
+    A = rng.normal(size=(9, 5))
+    A[1:4] = A[0]
     assert not linalg.cholesky(A @ A.T)
-    assert linalg.solve_indefinite(A @ A.T, A) is None
-    kept, L = linalg.pivoted_cholesky(A @ A.T, 1e-12)
-    assert len(kept) == 5
-    close(L @ L.T, A[kept] @ A[kept].T)
+    kept = linalg.spanning_rows(A @ A.T, 1e-12)
+    assert len(kept) == np.linalg.matrix_rank(A[kept]) == 5
 
 
 @pytest.mark.parametrize("n_sides", [1, 6])
