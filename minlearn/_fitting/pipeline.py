@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._numerics import Array
+from .._numerics import Array, linalg
 from .._numerics.kernels import Kernel
 from . import Track, references, scaling
 from .basis import Basis, penalty_for, require_matrices
@@ -83,6 +83,11 @@ def fit(table: Table, recipe: Recipe, rng: np.random.Generator, track: Track) ->
     problem = pose(table, sample, recipe, scaler, chosen, track)
     if recipe.find_gamma:
         problem = with_gamma(problem, _find_gamma(problem, recipe.alphas))
+    automatic = recipe.n_references == "auto" and str(recipe.references) == "auto"
+    if automatic and recipe.task == "classification" and len(sample) > 1.5 * wanted:
+        chosen = _near_boundaries(problem, wanted, rng)
+        recipe = replace(recipe, kernel=problem.basis.kernel)
+        problem = pose(table, sample, recipe, scaler, chosen, track)
     problem, solved = _solve(problem, recipe)
     return conclude(problem, solved, recipe, chosen, optimism)._replace(extras=extras)
 
@@ -112,6 +117,11 @@ class Chosen(NamedTuple):
     exact: bool = False
 
 
+def _rows(sample: Sample, places: Array) -> Chosen:
+    first = sample.first[places]
+    return Chosen(sample.X[places], sample.rows[first], sample.Y[first])
+
+
 def _all_rows(sample: Sample) -> Chosen:
     return Chosen(sample.X, sample.rows[sample.first], exact=sample.whole)
 
@@ -139,8 +149,17 @@ def pick(
     if wanted == len(sample) and sample.whole:
         return _all_rows(sample)
     picks = references.choose(method, wanted, recipe.kernel, scaler(sample.X), sample, rng)
-    first = sample.first[picks]
-    return Chosen(sample.X[picks], sample.rows[first], sample.Y[first])
+    return _rows(sample, picks)
+
+
+def _near_boundaries(problem: Problem, wanted: int, rng: np.random.Generator) -> Chosen:
+    """Draw references in proportion to a small model's errors, since classes change only there."""
+    sample, coder = problem.loss.sample, problem.loss.coder
+    pilot = problem.on(sample.last(wanted // 2))  # these rows later judge alpha, so none is drawn
+    solution, rest = pilot.solve(None).solution, sample[: len(sample) - wanted // 2]
+    guess = coder.decode(pilot.basis.apply(rest.X, solution.coef) + solution.intercept)
+    errors = rest.weights * linalg.squared_norms(guess - rest.mean())
+    return _rows(rest, np.argsort(rng.exponential(size=len(rest)) / (errors + 1e-300))[:wanted])
 
 
 def pose(

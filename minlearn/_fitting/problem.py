@@ -86,7 +86,7 @@ class Problem:
             return Solved(system.solve_with(alpha, L, half), system.held, system)
         solution = choose_alpha(system, self.loss, alpha, self.track).solution
         assert solution is not None
-        if solution.error > TRUSTED:
+        if solution.error > (100 if alpha is None else 1) * TRUSTED:  # any alpha near it would do
             return self.solve_reduced(system, solution.alpha)
         return Solved(solution, system.held, system)
 
