@@ -29,12 +29,12 @@ TABLE_1 = {
 }
 
 
-def tuned_svm(n_features, classes):
+def tuned_svm(n_features, classes, n_jobs=None):
     costs = [1, 10, 100, 1000] if classes else [0.1, 1, 10, 100]
     grid = {"C": costs, "gamma": np.array([0.1, 0.3, 1, 3]) / n_features}
     if classes:
-        return make_pipeline(StandardScaler(), GridSearchCV(svm.SVC(), grid, cv=5))
-    search = GridSearchCV(svm.SVR(), grid, cv=5, scoring="neg_mean_squared_error")
+        return make_pipeline(StandardScaler(), GridSearchCV(svm.SVC(), grid, cv=5, n_jobs=n_jobs))
+    search = GridSearchCV(svm.SVR(), grid, cv=5, n_jobs=n_jobs, scoring="neg_mean_squared_error")
     return TransformedTargetRegressor(
         make_pipeline(StandardScaler(), search), transformer=StandardScaler()
     )
@@ -44,7 +44,7 @@ def contestants(n_features, classes):
     kind = "Classifier" if classes else "Regressor"
     models = {
         "MLM": getattr(minlearn, "MLM" + kind)(),
-        "SVM": tuned_svm(n_features, classes),
+        "SVM": tuned_svm(n_features, classes, n_jobs=-1),
         "Boosting": getattr(ensemble, "HistGradientBoosting" + kind)(random_state=0),
         "Extra trees": getattr(ensemble, "ExtraTrees" + kind)(random_state=0),
     }
@@ -109,14 +109,14 @@ def small():
             if classes
             else ["90% interval covers, %"]
         )
-        header("Error rate" if classes else "MSE", *peers, *extra, "MLM, s", "SVM, s")
+        header("Error rate" if classes else "MSE", *peers, *extra)
         errors = []
         for name, X, y in data_sets(classes):
             runs = []
             for seed in SEEDS:
                 models, data = contestants(X.shape[1], classes), split(X, y, seed, 1200)
-                scores, times = trial(models, data, classes)
-                runs.append([*scores, *honesty(models, data, classes), *times[:2]])
+                scores, _ = trial(models, data, classes)
+                runs.append([*scores, *honesty(models, data, classes)])
             means = np.mean(runs, axis=0)
             row(name, *means)
             errors.append(means[: len(peers)])
@@ -149,7 +149,7 @@ def draw(results):
 
 
 def full():
-    """Three quarters of each larger set, one seed. The SVM's search is run on up to 4,000 rows."""
+    """Three quarters of each larger set, one seed. The SVM's search is run on up to 3,000 rows."""
     for classes in (False, True):
         names = ["MLM", "SVM", "Boosting", "Extra trees"]
         header(
@@ -173,8 +173,8 @@ class SearchThenRefit:
         self.classes = classes
 
     def fit(self, X, y):
-        self.model = tuned_svm(X.shape[1], self.classes).fit(X[:4000], y[:4000])
-        if len(X) > 4000:
+        self.model = tuned_svm(X.shape[1], self.classes, n_jobs=-1).fit(X[:3000], y[:3000])
+        if len(X) > 3000:
             fitted = self.model if self.classes else self.model.regressor_
             template = self.model if self.classes else self.model.regressor
             template.steps[-1] = ("svm", fitted[-1].best_estimator_)

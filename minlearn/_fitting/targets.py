@@ -81,7 +81,7 @@ class Anchors(_Dense):
 
     def encode(self, Y: Array) -> Array:
         """Return the (n, width) values to fit."""
-        if self.separate:
+        if self.separate or Y.shape[1] == 1:
             return (np.abs(Y[:, :, None] - self.points.T) / self.scale[:, None]).reshape(len(Y), -1)
         return distance_matrix(Y / self.scale, self.points / self.scale)
 

@@ -44,8 +44,8 @@ class Classifier(Supervised):
     def _answers(self, values: Array, fitted: Fitted) -> Array:
         return _decide(values, fitted["classes_"], bool(fitted["_target_shape"]))
 
-    def _labels(self, X: Any, y: Any, weights: Any) -> tuple[Any, Any]:
-        """Return the labels, and the rows' weights."""
+    def _labels(self, X: Any, y: Any, weights: Any, known: Array | None = None) -> tuple[Any, Any]:
+        """Return the labels, and the rows' weights; `known` is `classes_` after a fit."""
         return labels.read(y, X), weights
 
     def _table(self, X: Any, y: Any, weights: Any, fitted: Fitted, classes: Any = None) -> Table:
@@ -120,7 +120,8 @@ class Classifier(Supervised):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows that are predicted rightly."""
         guess = np.asarray(self.predict(X))
-        y, weights = self._labels(guess, y, arrays.sample_weights(sample_weight, guess))
+        weights = arrays.sample_weights(sample_weight, guess)
+        y, weights = self._labels(guess, y, weights, self.classes_)
         if y.shape != guess.shape:
             raise ValueError(f"y has shape {y.shape}, but the predictions have {guess.shape}.")
         right = (labels.checked(y) if y.ndim == 1 else y).astype(object) == guess.astype(object)

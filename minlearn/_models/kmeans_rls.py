@@ -7,10 +7,9 @@ from .._fitting.pipeline import Fit, Recipe
 from .._fitting.references import MOST_CLUSTERS, Clusters
 from .._interface.parameters import unless_auto
 from .._numerics.kernels import Kernel
-from .classifier import Classifier
 from .docstrings import documented
-from .regressor import Regressor
-from .supervised import Fitted, Streaming
+from .streaming import StreamingClassifier, StreamingRegressor
+from .supervised import Fitted, Supervised
 
 _documented = documented(
     kmeans_rls="""
@@ -31,7 +30,7 @@ _documented = documented(
 
 
 @dataclass(eq=False, repr=False)
-class _KMeansRLS(Streaming):
+class _KMeansRLS(Supervised):
     n_clusters: str | int = "auto"
     _: KW_ONLY
     gamma: str | float = "auto"
@@ -61,7 +60,7 @@ class _KMeansRLS(Streaming):
 
 
 @_documented
-class KMeansRLSRegressor(Regressor, _KMeansRLS):
+class KMeansRLSRegressor(StreamingRegressor, _KMeansRLS):
     """A small Gaussian network for regression: k-means centres, and an RLS output layer.
 
     It fits f(x) = Σⱼ cⱼ exp(−γ‖x − μⱼ‖²) + b as `RLSRegressor` does, with the centres μ as the
@@ -87,7 +86,7 @@ class KMeansRLSRegressor(Regressor, _KMeansRLS):
 
 @_documented
 @dataclass(eq=False, repr=False, kw_only=True)
-class KMeansRLSClassifier(Classifier, _KMeansRLS):
+class KMeansRLSClassifier(StreamingClassifier, _KMeansRLS):
     """A small Gaussian network for classification: k-means centres, and an RLS output layer.
 
     Each class's score is Σⱼ cⱼ exp(−γ‖x − μⱼ‖²) + b. γ and λ are chosen for the fewest

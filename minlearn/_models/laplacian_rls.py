@@ -9,7 +9,7 @@ import numpy as np
 from .._fitting import Track, manifold
 from .._fitting.data import Table
 from .._fitting.pipeline import Fit, Recipe
-from .._interface import arrays, labels, pairwise
+from .._interface import Array, arrays, labels, pairwise
 from .._interface.parameters import unless_auto
 from .classifier import Classifier
 from .docstrings import documented
@@ -171,10 +171,13 @@ class LapRLSClassifier(Classifier, _LapRLS):
     class_weight: Any = None
     unlabeled: Any = "auto"
 
-    def _labels(self, X: Any, y: Any, weights: Any) -> tuple[Any, Any]:
+    def _labels(self, X: Any, y: Any, weights: Any, known: Array | None = None) -> tuple[Any, Any]:
         y = labels.read(y, X)
         if y.ndim > 1:
             raise ValueError("LapRLSClassifier takes one label for each row, so y must be 1-D.")
-        absent = labels.unlabeled(y, self.unlabeled)
+        marker = self.unlabeled
+        if marker == "auto" and known is not None:  # the fit has settled what −1 means
+            marker = None if -1 in known.tolist() else -1
+        absent = labels.unlabeled(y, marker)
         weights = arrays.labeled_weights(absent, weights)
         return np.where(absent, y[np.argmin(absent)], y), weights  # any label, at zero weight

@@ -13,10 +13,9 @@ from .._fitting.targets import Anchors, output_references
 from .._interface import Array
 from .._interface.parameters import RULES, Rule, one_of
 from .._numerics.kernels import Kernel
-from .classifier import Classifier
 from .docstrings import documented
-from .regressor import Regressor
-from .supervised import Fitted, Streaming
+from .streaming import StreamingClassifier, StreamingRegressor
+from .supervised import Fitted, Supervised
 
 _FEW_TARGETS = 4
 
@@ -61,7 +60,7 @@ def _distances(models: tuple[Model, ...], X: Array) -> Array:
 
 
 @dataclass(eq=False, repr=False)
-class _MLM(Streaming):
+class _MLM(Supervised):
     n_references: str | int | float = "auto"
     _: KW_ONLY
     references: Any = "auto"
@@ -125,7 +124,7 @@ class _MLM(Streaming):
 
 
 @_documented
-class MLMRegressor(Regressor, _MLM):
+class MLMRegressor(StreamingRegressor, _MLM):
     """The Minimal Learning Machine for regression.
 
     It fits a linear map B from a row's distances d to K reference rows, to its target's distances
@@ -164,7 +163,7 @@ class MLMRegressor(Regressor, _MLM):
 
 @_documented
 @dataclass(eq=False, repr=False, kw_only=True)
-class MLMClassifier(Classifier, _MLM):
+class MLMClassifier(StreamingClassifier, _MLM):
     """The Minimal Learning Machine for classification.
 
     It is `MLMRegressor` on one-hot codes: δ = dB estimates a row's distance to each class's code,

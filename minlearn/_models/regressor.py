@@ -42,8 +42,6 @@ class Regressor(Supervised):
         return Y, weights, y.shape[1:]
 
     def _table(self, X: Any, y: Any, weights: Any, fitted: Fitted, classes: Any = None) -> Table:
-        if classes is not None:
-            raise ValueError("classes is for classifiers. Pass weights as sample_weight=.")
         Y, weights, shape = self._targets(X, y, weights)
         _check_width(Y, fitted.setdefault("_target_shape", shape))
         return Table(X, Y, weights)

@@ -6,10 +6,9 @@ from typing import Any
 from .._fitting.pipeline import Fit, Recipe
 from .._interface.parameters import unless_auto
 from .._numerics.kernels import Kernel
-from .classifier import Classifier
 from .docstrings import documented
-from .regressor import Regressor
-from .supervised import Fitted, Streaming, Supervised
+from .streaming import StreamingClassifier, StreamingRegressor
+from .supervised import Fitted, Supervised
 
 _documented = documented(
     rls="""
@@ -61,7 +60,7 @@ class KernelModel(Supervised):
 
 
 @_documented
-class RLSRegressor(Regressor, Streaming, KernelModel):
+class RLSRegressor(StreamingRegressor, KernelModel):
     """Regularized Least Squares for regression.
 
     It fits f(x) = Σⱼ cⱼ k(x, zⱼ) + b to::
@@ -93,7 +92,7 @@ class RLSRegressor(Regressor, Streaming, KernelModel):
 
 @_documented
 @dataclass(eq=False, repr=False, kw_only=True)
-class RLSClassifier(Classifier, Streaming, KernelModel):
+class RLSClassifier(StreamingClassifier, KernelModel):
     """Regularized Least Squares for classification.
 
     It is `RLSRegressor` on one-hot codes, (K + λI) c = Y, and the highest score wins. Fitting

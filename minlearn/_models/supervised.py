@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._fitting import Track, pipeline, streaming
+from .._fitting import Track, pipeline
 from .._fitting.data import Table, map_rows
 from .._fitting.model import Model
 from .._fitting.pipeline import Fit, Recipe
 from .._fitting.streaming import History
 from .._interface import Array, arrays, pairwise
 from .._interface.estimator import Estimator
-from .._interface.parameters import check_parameters, unless_auto
+from .._interface.parameters import unless_auto
 from .._interface.progress import Progress
 from .._numerics.kernels import Kernel
 
@@ -148,63 +148,3 @@ class Supervised(Estimator):
             raise AttributeError("feature_importances_ needs features, not precomputed input.")
         pairs = zip(self._models, self._histories, strict=True)
         return np.mean([model.importances(past.sample) for model, past in pairs], axis=0)
-
-
-class _UnlessPrecomputed:
-    """Hides a method from models of precomputed input, so that ``hasattr`` tells the truth."""
-
-    def __init__(self, method: Callable[..., Any]) -> None:
-        self.method = method
-
-    def __get__(self, model: Any, owner: type) -> Any:
-        if model is not None and model._pairwise:
-            raise AttributeError(f"{self.method.__name__} needs features, not precomputed input.")
-        return self.method.__get__(model, owner)
-
-
-class Streaming(Supervised):
-    """Adds `partial_fit`."""
-
-    @_UnlessPrecomputed
-    def partial_fit(
-        self: Self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
-    ) -> Self:
-        """Add a batch of rows.
-
-        The first batch, or an earlier `fit`, fixes the references, the scaling and every other
-        ``"auto"`` choice, so make it large and typical. After that the model is the one that a
-        single fit to all the rows would give with those settings. A batch of n rows costs
-        O(nK² + K³). A bad batch leaves the model as it was.
-
-        Parameters
-        ----------
-        X : array-like of shape (n, d)
-        y : array-like of shape (n,) or (n, S)
-        classes : array-like of shape (C,), optional
-            For a classifier, every label; needed at the first call if that batch lacks some.
-        sample_weight : array-like of shape (n,), optional
-
-        Returns
-        -------
-        self
-        """
-        check_parameters(self.get_params(), self._rules)
-        if getattr(self, "class_weight", None) == "balanced":
-            raise ValueError(
-                "class_weight='balanced' needs all the rows at once. For partial_fit, pass a dict."
-            )
-        if not self.__sklearn_is_fitted__():
-            return self._fit(X, y, sample_weight, pipeline.fit, classes)
-        X, fitted = self._check_query(X), dict(vars(self))
-        table = self._table(X, y, arrays.sample_weights(sample_weight, X), fitted, classes)
-        task, track = self._task(fitted), Progress(self.verbose).track
-        parts = zip(self._models, self._histories, table.by_target(len(self._models)), strict=True)
-        extended = [streaming.extend(model, past, task, part, track) for model, past, part in parts]
-        fitted["_models"], fitted["_histories"] = zip(*extended, strict=True)
-        fitted.pop("loo_predictions_", None)
-        self._adopt(fitted)
-        return self
-
-    def set_partial_fit_request(self: Self, **requests: bool | str | None) -> Self:
-        """Ask scikit-learn's meta-estimators to route arguments to `partial_fit`."""
-        return self._request("partial_fit", requests)

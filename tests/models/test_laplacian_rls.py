@@ -100,7 +100,7 @@ def test_markers(y, marker, low, high):
     model = LapRLSClassifier(unlabeled=marker).fit(LINE, y)
     assert model.transduction_.tolist() == [low, low, high, high]
     assert model.classes_.tolist() == sorted([low, high])
-    assert model.score(LINE, y) == 1
+    assert model.score(LINE, y) == model.score(LINE[:2], y[:2]) == 1
 
 
 def test_minus_one_can_be_a_class():

@@ -77,6 +77,13 @@ def test_units_of_features_when_standardised(Model, seed):
     close(outputs(model.fit(X * units, y), X * units), outputs(model.fit(X, y), X), 1e-7)
 
 
+@each(REGRESSORS)
+@pytest.mark.parametrize("unit", [1e-200, 1e90])
+def test_units_of_the_target(Model, unit):
+    X, y = problem()
+    close(quick(Model).fit(X, y * unit).predict(X) / unit, quick(Model).fit(X, y).predict(X))
+
+
 @each(ESTIMATORS)
 def test_batches_and_seeds(Model):
     X, y = problem(Model)
