@@ -185,6 +185,23 @@ def default_fit():
         compare(f"Default MLM fit, 1,200 rows of {name}", ours, "SVR search", theirs, "3×")
 
 
+def floors():
+    """Each job beside the one step that it cannot do without."""
+    X, y = smooth(200_000)
+    block, values = np.ones((2000, 1000)), -np.linspace(0, 9, 20_000)
+    syrk = 100 * seconds(lambda: blas.dsyrk(1.0, block.T), 9)
+    rls = minlearn.RLSRegressor(gamma=0.1, alpha=0.1, n_references=1000)
+    compare("RLS fit, 200,000 rows, K = 1,000", seconds(lambda: rls.fit(X, y)), "`syrk`", syrk)
+    mlm = minlearn.MLMRegressor(500, alpha=0.1, scaling="standard")
+    syrk = 50 * seconds(lambda: blas.dsyrk(1.0, block.reshape(-1, 500).T), 9)
+    compare("MLM fit, 200,000 rows, K = 500", seconds(lambda: mlm.fit(X, y)), "`syrk`", syrk)
+    ours = seconds(lambda: minlearn.pairwise_distances(X[:20_000], X[:1000]), 5)
+    fill = seconds(lambda: np.ones((20_000, 1000)), 5)
+    compare("Distances, 20,000 × 1,000 × 8", ours, "`numpy.ones` of that size", fill)
+    ours, exp = seconds(lambda: rls.predict(X[:100_000])), seconds(lambda: np.exp(values), 99)
+    compare("RBF predict, 10⁸ kernel values", ours, "`numpy.exp` on two cores", 2500 * exp)
+
+
 def threads():
     jobs = {
         "MLM fit": "model.fit(X, y)",
@@ -207,4 +224,4 @@ def threads():
 
 if __name__ == "__main__":
     header("Work", "minlearn, s", "Beside", "Its time, s", "Speed-up", "Target")
-    run([mlm, distances, startup, rls, real_exact, kmeans, laplacian, default_fit, threads])
+    run([mlm, distances, startup, rls, real_exact, kmeans, laplacian, default_fit, floors, threads])

@@ -1,5 +1,6 @@
 """scikit-learn's estimator protocol, by duck typing, so that scikit-learn is never imported."""
 
+import copy
 import inspect
 import sys
 from typing import Any, ClassVar, TypeVar
@@ -126,22 +127,14 @@ class Estimator:
             transformer_tags=utils.TransformerTags() if kind == "clusterer" else None,
         )
 
-    def _metadata(self, method: str) -> list[str]:
-        """Name the arguments of a method that scikit-learn can route."""
-        if not hasattr(self, method):
-            return []
-        return [
-            name
-            for name in inspect.signature(getattr(self, method)).parameters
-            if name not in ("X", "y")
-        ]
-
     def _request(self: Self, method: str, requests: dict[str, Any]) -> Self:
-        if unknown := sorted(requests.keys() - set(self._metadata(method))):
-            raise TypeError(f"{method} takes no {unknown[0]!r}; it takes {self._metadata(method)}.")
-        # scikit-learn's clone copies an attribute of this name.
-        known = vars(self).get("_metadata_request", Requests())
-        self._metadata_request = Requests(known | {method: known.get(method, {}) | requests})
+        routing = self.get_metadata_routing()
+        known = getattr(routing, method).requests
+        for name, alias in requests.items():
+            if name not in known:
+                raise TypeError(f"{method} takes no {name!r}; it takes {list(known)}.")
+            getattr(routing, method).add_request(param=name, alias=alias)
+        self._metadata_request = routing  # scikit-learn's clone and scorers look for this name
         return self
 
     def set_fit_request(self: Self, **requests: bool | str | None) -> Self:
@@ -156,16 +149,11 @@ class Estimator:
         """Return the requests, in the form that scikit-learn's routing reads."""
         from sklearn.utils.metadata_routing import MetadataRequest
 
+        if "_metadata_request" in vars(self):
+            return copy.deepcopy(self._metadata_request)
         routing = MetadataRequest(owner=type(self).__name__)
         for method in ("fit", "partial_fit", "score"):
-            asked = vars(self).get("_metadata_request", {}).get(method, {})
-            for name in self._metadata(method):
-                getattr(routing, method).add_request(param=name, alias=asked.get(name))
+            if hasattr(self, method):
+                for name in list(inspect.signature(getattr(self, method)).parameters)[2:]:
+                    getattr(routing, method).add_request(param=name, alias=None)
         return routing
-
-
-class Requests(dict[str, dict[str, Any]]):
-    """Routing requests by method. They are replaced, never changed, so clones can share them."""
-
-    def __sklearn_clone__(self) -> "Requests":
-        return self

@@ -114,7 +114,10 @@ def test_decision_boundary_display(Model):
     matplotlib.use("agg")
     X, y = problem(ml.MLMClassifier, n_features=2)
     display = DecisionBoundaryDisplay.from_estimator(
-        quick(Model).fit(X, y > 0), X, grid_resolution=9
+        quick(Model).fit(X, y > 0),
+        X,
+        grid_resolution=9,
+        response_method="predict" if Model is ml.KMeans else "auto",
     )
     assert display.response.shape == (9, 9)
     assert np.ptp(display.response) > 0

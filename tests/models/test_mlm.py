@@ -19,8 +19,9 @@ def rows_of(model, X):
     [(40, 10, 3), (40, 40, 3), (80, 70, 2)]
     + [
         pytest.param(*case, marks=compiled)
-        for case in [(900, 300, 8), (800, 780, 2), (800, 780, 1), (800, 800, 1), (2100, 2000, 1)]
-    ],
+        for case in [(900, 300, 8), (800, 780, 2), (800, 780, 1), (800, 800, 1)]
+    ]
+    + [pytest.param(2100, 2000, 1, marks=pytest.mark.slow)],
 )
 def test_paper_settings_give_the_equations(n, k, d):
     (X, y), queries = problem(n_rows=n, n_features=d), problem(n_rows=50, n_features=d, seed=1)[0]
@@ -195,7 +196,10 @@ def test_table_1(data, data_folder, name, mean, deviation, best):
 
 
 @compiled
-@pytest.mark.parametrize(("name", "n_targets"), [("energy", 2), ("jura", 3), ("water_quality", 14)])
+@pytest.mark.parametrize(
+    ("name", "n_targets"),
+    [("energy", 2), ("jura", 3), pytest.param("water_quality", 14, marks=pytest.mark.slow)],
+)
 def test_several_targets_do_as_well_as_one_each(data, rng, name, n_targets):
     X, Y = data(f"regression/{name}", n_targets)
     train, test = np.split(rng.permutation(len(X)), [min(500, 2 * len(X) // 3)])
