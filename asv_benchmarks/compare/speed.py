@@ -164,9 +164,9 @@ def laplacian():
         return known[:, None] * K + 1e-4 * np.eye(len(X)) + L @ K, K
 
     A, K = system()
-    assert np.abs(K @ np.linalg.solve(A, known * y) - model.transduction_).max() < 1e-6
+    gap = np.abs(K @ np.linalg.solve(A, known * y) - model.transduction_).max()
     whole = seconds(lambda: np.linalg.solve(system()[0], known * y))
-    work = "LapRLS, 3,258 moons points"
+    work = f"LapRLS, 3,258 moons points (within {gap:.0e})"
     compare(work, ours, "NumPy, building and solving", whole, "2×")
     compare(
         work, ours, "`numpy.linalg.solve` alone", seconds(lambda: np.linalg.solve(A, known * y))

@@ -51,7 +51,8 @@ class Columns:
         """Use the references, whose scaled rows are Z, less those that the others span."""
         kept = np.arange(len(Z))
         if basis.penalty != "ridge":
-            kept = linalg.spanning_rows(_own_kernel(basis, Z, kept), _REDUNDANT)
+            np.random.default_rng(0).shuffle(kept[1:])
+            kept = np.sort(kept[linalg.spanning_rows(_own_kernel(basis, Z, kept), _REDUNDANT)])
         return cls(np.r_[0, kept] if basis.intercept or not len(kept) else kept)
 
     def block(self, basis: Basis, X: Array) -> Array:

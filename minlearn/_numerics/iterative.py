@@ -11,7 +11,7 @@ from . import Array, linalg
 
 _RANK = 1000
 _PIVOTS_PER_ROUND = 128
-_TOLERANCE = 1e-11
+_TOLERANCE = 1e-10
 
 
 def _sketch(K: Array, negligible: float, rng: np.random.Generator) -> Array:
@@ -57,7 +57,7 @@ def conjugate_gradients(K: Array, ridge: Array, B: Array, max_steps: int) -> Arr
         live = np.flatnonzero(linalg.squared_norms(residual) > goal)
         if not len(live):  # the running residual drifts, so confirm it
             true = linalg.squared_norms(B.T - multiply(solution))
-            return solution.T if np.all(true <= 1e4 * goal) else None
+            return solution.T if np.all(true <= 100 * goal) else None
         smoothed = precondition(residual[live])
         energy = (residual[live] * smoothed).sum(axis=1)
         direction[live] = smoothed + (energy / previous[live])[:, None] * direction[live]

@@ -73,8 +73,13 @@ def matmul(A: Array, B: Array, add_to: Array | None = None, scale: float = 1.0) 
     out = np.empty((n, m)) if add_to is None else add_to
     if B.shape[0] != k or out.shape != (n, m):
         raise ValueError(f"Cannot multiply shapes {A.shape} and {B.shape} into {out.shape}.")
-    right, right_flag = _operand(B)
     keep = float(add_to is not None)
+    if k and (n == 1 or m == 1) and out.flags.c_contiguous:  # gemm would repack the matrix
+        matrix, flag = _operand(B if n == 1 else A.T)
+        vector = np.ascontiguousarray(A if n == 1 else B, dtype=np.float64).ravel()
+        _call("dgemv", flag, *matrix.shape[::-1], scale, matrix, vector, 1, keep, out.ravel(), 1)
+        return out
+    right, right_flag = _operand(B)
     for rows in spans(n, max(256, int(_LONGEST_CALL / max(k * m, 1)))):
         left, left_flag = _operand(A[rows])
         part = out[rows]
@@ -197,6 +202,7 @@ def spanning_rows(G: Array, tolerance: float) -> Array:
     """Return rising numbers of rows that span the semidefinite G, which is overwritten.
 
     A row is left out when the others explain all but `tolerance` of the largest diagonal entry.
+    Pivots are chosen within tiles, so the rows should come in random order.
     """
     floor, found = tolerance * G.diagonal().max(), []
     for tile in spans(len(G), _TILE // 2):

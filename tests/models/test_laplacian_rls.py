@@ -43,6 +43,19 @@ def test_minimises_the_objective(
     close(model.predict(X + 0.3), naive.rbf(X + 0.3, R, 0.5) @ coef + b, 1e-7)
 
 
+@compiled
+def test_sorted_rows_of_low_rank_equal_the_dense_solve():
+    X, y = datasets.make_two_moons(noise=0.15)
+    known = np.arange(len(y)) % 131 == 0
+    model = LapRLSRegressor(gamma=2, alpha=1e-4, graph_alpha=1, n_neighbors=10, graph_power=1)
+    model.set_params(fit_intercept=False, n_references=1.0).fit(X, np.where(known, y, np.nan))
+    K, L = naive.rbf(X, X, 2), naive.laplacian(naive.neighbor_graph(X, 10, True), True)
+    coef = np.linalg.solve(
+        known[:, None] * K + 1e-4 * np.eye(len(y)) + csr_matrix(L) @ K, known * y
+    )
+    close(model.transduction_, K @ coef, 1e-6)
+
+
 def test_own_graph_and_precomputed_kernel():
     X, y = few_labels()
     model, W = LapRLSRegressor(**GIVEN, edge_weights="binary"), naive.neighbor_graph(X, 4, False)
