@@ -85,7 +85,10 @@ def write_mapped(folder):
 def mapped():
     with tempfile.TemporaryDirectory() as folder:
         apart(write_mapped, folder)
-        row("The same, fit only, 10,000,000 rows from a memory map", *apart(fit_mapped, folder))
+        row(
+            "`MLMRegressor(500)`, fit only, 10,000,000 rows from a memory map",
+            *apart(fit_mapped, folder),
+        )
 
 
 def fit_laplacian():
