@@ -13,7 +13,7 @@ import numpy as np
 
 from .._numerics import Array, linalg
 from .._numerics.gradients import gradients
-from .._numerics.kernels import Kernel, anchor
+from .._numerics.kernels import Kernel, anchor, zero_tolerance
 from .exact import Exact
 
 DISTANCE = Kernel("euclidean")
@@ -51,7 +51,7 @@ def _likelihood(Z: Array, Y: Array, weights: Array, alpha: float) -> tuple[float
     outer = np.c_[coef * np.sqrt((n - 1) / misfit), v / np.sqrt(v.sum())]
     linalg.matmul(outer, outer.T, add_to=P, scale=-1.0)
     alpha_slope = alpha * np.sum(P.diagonal() / weights) / 2
-    K[K == 0] = -np.inf
+    K[-zero_tolerance(K) <= K] = -np.inf
     P /= K
     moved = linalg.matmul(P, np.c_[Z, np.ones(n)])
     return value, np.sum(Z * (Z * moved[:, -1:] - moved[:, :-1]), axis=0), alpha_slope

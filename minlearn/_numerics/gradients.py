@@ -3,7 +3,7 @@
 import numpy as np
 
 from . import Array, linalg
-from .kernels import Kernel
+from .kernels import Kernel, zero_tolerance
 
 
 def gradients(kernel: Kernel, X: Array, Z: Array, coef: Array) -> Array:
@@ -17,7 +17,8 @@ def gradients(kernel: Kernel, X: Array, Z: Array, coef: Array) -> Array:
         slope = (
             -kernel.gamma * kernel.matrix(X, Z) if kernel.name == "laplacian" else np.array(-1.0)
         )
-        signs = (np.sign(x[:, None] - z) for x, z in zip(X.T, Z.T, strict=True))
+        steps = (x[:, None] - z for x, z in zip(X.T, Z.T, strict=True))
+        signs = (np.sign(step) * (np.abs(step) > zero_tolerance(step)) for step in steps)
         return np.transpose([linalg.matmul(slope * sign, coef) for sign in signs])
     if not kernel.isotropic:  # central differences
         sizes = 1e-4 * np.where(np.ptp(Z, axis=0) > 0, Z.std(axis=0), 1.0)
@@ -39,7 +40,7 @@ def _slope(kernel: Kernel, r: Array) -> Array:
     """Return k′(r) / r. Its value at r = 0 does not matter, since it multiplies x − z."""
     gamma = kernel.gamma
     if kernel.name == "euclidean":
-        return np.divide(-1.0, r, out=r, where=r > 0)
+        return np.divide(-1.0, r, out=np.zeros_like(r), where=r > zero_tolerance(r))
     if kernel.name == "rbf":
         return -2 * gamma * np.exp(-gamma * r**2)
     if kernel.name == "matern32":

@@ -136,6 +136,11 @@ class Kernel:
         return out
 
 
+def zero_tolerance(differences: Array) -> float:
+    """Return the size below which a difference is rounding, and so has no direction."""
+    return 1e-9 * float(np.abs(differences).mean())
+
+
 def anchor(K: Array) -> Array:
     """Make a conditionally definite K definite by subtracting s1ᵀ + 1sᵀ, in place; return s.
 

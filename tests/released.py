@@ -1,0 +1,105 @@
+"""Problems and settings whose answers were recorded with release 0.1.0. Never change them."""
+
+import inspect
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+import minlearn as ml
+
+PAPER = {"references": "random", "output_references": "paired", "alpha": 0, "scaling": None}
+SPLINE = {"alpha": 0.1, "scaling": "standard"}
+RBF = {"gamma": 0.5, "alpha": 0.1}
+GRAPH = RBF | {"graph_alpha": 0.3, "n_neighbors": 5, "graph_power": 2}
+METHODS = ("predict", "decision_function", "predict_proba", "predict_distances", "transform")
+
+# name: (class, parameters, the form of the data)
+EXPLICIT = {
+    "paper": ("MLMRegressor", PAPER | {"n_references": 20}, "real"),
+    "paper_exact": ("MLMRegressor", PAPER | {"n_references": 1.0}, "real"),
+    "paper_cv": ("MLMRegressor", PAPER | {"n_references": "cv"}, "real"),
+    "paper_classes": ("MLMClassifier", PAPER | {"n_references": 20, "solver": "lm"}, "classes"),
+    "paired_past_64": ("MLMRegressor", PAPER | {"n_references": 66, "alpha": 0.1}, "real"),
+    "maximin": ("MLMRegressor", SPLINE | {"n_references": 12, "references": "maximin"}, "real"),
+    "kmeans_rows": ("MLMRegressor", SPLINE | {"n_references": 12, "references": "kmeans"}, "real"),
+    "manhattan": ("MLMRegressor", SPLINE | {"metric": "manhattan", "n_references": 9}, "real"),
+    "chebyshev": ("MLMRegressor", SPLINE | {"metric": "chebyshev"}, "real"),
+    "cosine": ("MLMClassifier", {"metric": "cosine", "alpha": 0.1}, "classes"),
+    "shared_references": ("MLMRegressor", SPLINE | {"output_references": 7}, "3 targets"),
+    "six_targets": ("MLMRegressor", SPLINE | {"n_references": 8}, "6 targets"),
+    "distances": ("MLMRegressor", {"metric": "precomputed", "alpha": 0.1}, "distances"),
+    "balanced": ("MLMClassifier", SPLINE | {"class_weight": "balanced"}, "classes"),
+    "multilabel": ("MLMClassifier", SPLINE | {"n_references": 8}, "multilabel"),
+    "rbf": ("RLSRegressor", RBF, "3 targets"),
+    "alpha_list": ("RLSRegressor", {"gamma": 0.5, "alpha": [1e-3, 0.1, 10]}, "real"),
+    "reduced": ("RLSRegressor", RBF | {"n_references": 8}, "weighted"),
+    "preconditioned": ("RLSRegressor", {"gamma": 0.01, "alpha": 1e-6, "n_references": 12}, "real"),
+    "poly": ("RLSRegressor", RBF | {"kernel": "poly", "degree": 2, "coef0": 0.5}, "real"),
+    "linear": ("RLSRegressor", SPLINE | {"kernel": "linear", "fit_intercept": False}, "real"),
+    "laplacian": ("RLSRegressor", RBF | {"kernel": "laplacian"}, "real"),
+    "matern32": ("RLSRegressor", RBF | {"kernel": "matern32"}, "real"),
+    "matern52": ("RLSClassifier", RBF | {"kernel": "matern52"}, "classes"),
+    "gram": ("RLSClassifier", {"kernel": "precomputed", "alpha": 0.1}, "gram"),
+    "rls_multilabel": ("RLSClassifier", RBF, "multilabel"),
+    "centres": ("KMeansRLSRegressor", RBF | {"n_clusters": 7, "scaling": "standard"}, "weighted"),
+    "centres_by_class": ("KMeansRLSClassifier", RBF | {"n_clusters": 7}, "classes"),
+    "graph": ("LapRLSRegressor", GRAPH | {"n_references": 15, "references": "random"}, "few real"),
+    "graph_classes": ("LapRLSClassifier", GRAPH, "few classes"),
+    "clusters": ("KMeans", {"n_clusters": 4}, "weighted"),
+}
+AUTOMATIC = {
+    "three_targets": ("MLMRegressor", {"n_references": 12}, "3 targets"),
+    "full_metric": ("MLMRegressor", {"n_references": 12, "scaling": "learned"}, "ridge"),
+}
+SAVED = [
+    *AUTOMATIC,
+    *("paired_past_64", "six_targets", "distances", "gram", "poly", "multilabel"),
+    *("reduced", "preconditioned"),
+]
+
+
+def data(form):
+    """Return the arguments of `fit`, those of a later batch, and rows to predict."""
+    rng = np.random.default_rng(7)
+    X = rng.normal(size=(90, 3))
+    X[5], X[:, 2] = X[4], np.exp(X[:, 2])
+    y = np.sin(X[:, 0]) + np.log(X[:, 2]) + 0.1 * rng.normal(size=90)
+    classes, known = np.digitize(y, [-0.5, 0.5]), np.arange(90) % 3 == 0
+    y = {
+        "classes": classes,
+        "gram": classes,
+        "3 targets": np.c_[y, 50 * X[:, 1], X[:, 0] ** 2],
+        "6 targets": np.c_[y, X, X[:, :2] ** 2],
+        "multilabel": (X[:, :2] > 0).astype(int),
+        "few real": np.where(known, y, np.nan),
+        "few classes": np.where(known, classes, -1),
+        "ridge": np.sin(2 * X[:, 0] + 2 * X[:, 1]),
+    }.get(form, y)
+    if form in ("distances", "gram"):
+        X = cdist(X, X[:72]) if form == "distances" else np.exp(-cdist(X, X[:72]))
+    weights = rng.uniform(0.5, 2, 72) if form == "weighted" else None
+    return (X[:72], y[:72], weights), (X[72:87], y[72:87]), X[87:]
+
+
+def answers(model, queries):
+    found = {name: getattr(model, name)(queries) for name in METHODS if hasattr(model, name)}
+    if hasattr(model, "predict_distances"):
+        found["predict_distances"] = found["predict_distances"][:, ::7]
+    return found
+
+
+def signatures():
+    """Describe the arguments of every public function, class and method."""
+    public = {name: getattr(ml, name) for name in ml.__all__ if name != "datasets"}
+    public |= {f"datasets.{name}": getattr(ml.datasets, name) for name in ml.datasets.__all__}
+    for name, value in list(public.items()):
+        if isinstance(value, type):
+            methods = inspect.getmembers(value, inspect.isfunction)
+            public |= {f"{name}.{m}": method for m, method in methods if not m.startswith("_")}
+    return {
+        name: [
+            f"{'*' * (p.kind >= p.KEYWORD_ONLY)}{p.replace(annotation=p.empty)}"
+            for p in inspect.signature(value).parameters.values()
+        ]
+        for name, value in public.items()
+    }

@@ -1,0 +1,55 @@
+"""The promises to users of release 0.1.0: its programs still run, and its files still load."""
+
+import json
+from pathlib import Path
+
+import pytest
+import released
+from helpers import close
+
+import minlearn as ml
+
+SAVED = Path(__file__).parent / "saved"
+
+
+def recorded(name):
+    return json.loads((SAVED / name).read_text())
+
+
+def check(model, form, expected):
+    _, batch, queries = released.data(form)
+    assert set(expected["attributes"]) <= set(vars(model))
+    found = released.answers(model, queries)
+    for method, values in expected["answers"].items():
+        close(found[method] if method in found else getattr(model, method)(queries), values, 1e-7)
+    if "after_partial_fit" in expected:
+        model.partial_fit(*batch)
+        scores = getattr(model, "decision_function", model.predict)(queries)
+        close(scores, expected["after_partial_fit"], 1e-6)
+
+
+@pytest.mark.parametrize("name", released.EXPLICIT)
+def test_explicit_settings_give_the_same_numbers(name):
+    Model, parameters, form = released.EXPLICIT[name]
+    model = getattr(ml, Model)(**parameters).fit(*released.data(form)[0])
+    check(model, form, recorded("explicit_settings.json")[name])
+
+
+@pytest.mark.parametrize("saved_again", [False, True])
+@pytest.mark.parametrize("name", released.SAVED)
+def test_variants_of_format_1_load(name, saved_again, tmp_path):
+    model = ml.load(SAVED / "format_1" / "variants" / f"{name}.npz")
+    if saved_again:
+        ml.save(model, tmp_path / "model")
+        model = ml.load(tmp_path / "model")
+    form = (released.EXPLICIT | released.AUTOMATIC)[name][2]
+    check(model, form, recorded("format_1/variants/expected.json")[name])
+
+
+def test_signatures_only_grow():
+    today = released.signatures()
+    for name, arguments in recorded("signatures.json").items():
+        positional = [argument for argument in arguments if not argument.startswith("*")]
+        assert today[name][: len(positional)] == positional, name
+        assert set(arguments) <= set(today[name]), name
+        assert all("=" in new for new in set(today[name]) - set(arguments)), name
