@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ._interface import Array
-from ._interface.parameters import check_parameters, generator
+from ._inputs.parameters import check_parameters, generator
+from ._numerics import Array
 
 __all__ = ["make_smoothed_parity", "make_tai_chi", "make_two_moons"]
 

@@ -1,6 +1,7 @@
 """The package as a whole: its layers, its dependencies, its README and its examples."""
 
 import ast
+import importlib.util
 import inspect
 import os
 import re
@@ -12,24 +13,41 @@ import pytest
 from helpers import ESTIMATORS, compiled, each, python
 
 ROOT = Path(__file__).parents[1]
-MAY_IMPORT = {
-    "_models": {"_fitting", "_interface", "_numerics"},
-    "_fitting": {"_numerics"},
-    "_interface": set(),
-    "_numerics": set(),
-}
+# Each may import only those after it.
+LAYERS = [
+    "_estimators",
+    "_io",
+    "_inputs",
+    "_fitting",
+    "_solvers",
+    "_core",
+    "_numerics",
+    "_warnings",
+]
 
 
-@pytest.mark.parametrize("layer", MAY_IMPORT)
+def imports(source, package):
+    """Yield the full name of everything that a module imports, relatively or not."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{base}.{alias.name}" for alias in node.names)
+
+
+def test_imports_are_seen_in_every_form():
+    source = "import minlearn._io\nfrom minlearn import _io\nfrom .. import _io"
+    assert list(imports(source, "minlearn._core")) == ["minlearn._io"] * 3
+
+
+@pytest.mark.parametrize("layer", LAYERS[:-1])
 def test_imports_run_one_way(layer):
-    nodes = [
-        node
-        for path in (ROOT / "minlearn" / layer).glob("*.py")
-        for node in ast.walk(ast.parse(path.read_text("utf-8")))
-    ]
-    outward = [node for node in nodes if isinstance(node, ast.ImportFrom) and node.level == 2]
-    assert nodes
-    assert {node.module.split(".")[0] for node in outward} <= MAY_IMPORT[layer]
+    sources = [path.read_text("utf-8") for path in (ROOT / "minlearn" / layer).glob("*.py")]
+    names = [name for source in sources for name in imports(source, f"minlearn.{layer}")]
+    ours = {f"{name}.".split(".")[1] for name in names if name.split(".")[0] == "minlearn"}
+    assert ours
+    assert ours <= set(LAYERS[LAYERS.index(layer) :])
 
 
 @each(ESTIMATORS)

@@ -4,72 +4,73 @@ References are nested, and the leading block of a Cholesky factor is the factor 
 block. So one factorisation in each fold serves all twenty sizes.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from .._core import Track, untracked
+from .._core.holdout import Holdout
+from .._core.sample import Sample
 from .._numerics import Array, linalg
-from . import references, untracked
-from .data import Sample
-from .problem import Problem
-from .targets import Anchors, Coder
+from .._solvers.problem import Problem
+from .._solvers.reduced import Reduced
+from . import references
+from .references import OutputRule, ReferenceRule
+from .settings import Settings
 
 _FOLDS = 10
 _SHARES = np.arange(1, 21) / 20
 
-MakeCoder = Callable[[Sample, Array | None, Array], Coder]
+
+def _sizes(n_rows: int) -> list[int]:
+    return [ReferenceRule(size="share", amount=share).count(n_rows) for share in _SHARES]
 
 
 def cross_validate(
-    problem: Problem, alpha: float, method: str, make_coder: MakeCoder, rng: np.random.Generator
+    problem: Problem, settings: Settings, rng: np.random.Generator, track: Track
 ) -> dict[str, Array]:
     """Return the share, the number of references, AMSE(δ) and MSE(y) for each size."""
-    sample = problem.loss.sample
+    sample, basis, method = problem.sample, problem.basis, settings.references.method
+    assert settings.outputs is not None
     if len(sample) < 2:
         raise ValueError(
             "n_references='cv' needs at least 2 distinct rows, but there is 1 sample. Use 'auto'."
         )
-    folds = np.arange(len(sample)) % _FOLDS
+    if settings.alphas.searched:
+        basis, solution, *_ = settings.solve(problem, settings.alphas, track)
+    alpha = solution.alpha if settings.alphas.searched else settings.alphas.values[0]
+    folds = Holdout.folds(sample, _FOLDS)
     errors = np.zeros((len(_SHARES), 2))
-    for fold in problem.track(range(folds.max() + 1), "Cross-validating"):
-        train, test = sample[np.flatnonzero(folds != fold)], sample[np.flatnonzero(folds == fold)]
-        Z, kernel = problem.basis.scaler(train.X), problem.basis.kernel
-        sizes = [references.count(share, len(train), 0) for share in _SHARES]
+    for fold in track(list(np.unique(folds)), "Cross-validating"):
+        train, test = sample.where(folds != fold), sample.where(folds == fold)
+        smaller, sizes = replace(problem, basis=basis).on(train, exact=False), _sizes(len(train))
         # k-means references are not nested, so each size needs a factorisation of its own.
-        runs = [[size] for size in sizes] if method == "kmeans" else [sizes]
         scores = []
-        for run in runs:
-            picks = references.choose(method, run[-1], kernel, Z, train, rng)
-            scores += _nested(problem.on(train, False), picks, run, alpha, make_coder, test)
+        for run in [[size] for size in sizes] if method == "kmeans" else [sizes]:
+            picks = references.places(method, run[-1], basis.features, basis.kernel, train, rng)
+            scores += _nested(smaller, picks, run, alpha, settings.outputs, test)
         errors += scores
     amse, mse = errors.T / sample.row_weights.sum()
-    counts = np.array([references.count(share, len(sample), 0) for share in _SHARES])
+    counts = np.array(_sizes(len(sample)))
     return {"share": _SHARES.copy(), "n_references": counts, "amse": amse, "mse": mse}
 
 
 def _nested(
-    problem: Problem,
-    picks: Array,
-    sizes: list[int],
-    alpha: float,
-    make_coder: MakeCoder,
-    test: Sample,
+    problem: Problem, picks: Array, sizes: list[int], alpha: float, rule: OutputRule, test: Sample
 ) -> list[tuple[float, float]]:
     """Sum both squared errors over the test rows, for the first so many of the `picks`."""
-    train, unit = problem.loss.sample, problem.loss.unit
-    first = train.first[picks]
-    coder = make_coder(train, train.Y[first], unit)
-    problem = problem.with_references(train.X[picks], train.rows[first])
-    problem = replace(problem, loss=replace(problem.loss, coder=coder))
-    system = problem.reduced_system(test, penalized=alpha != 0)
-    system, L, half = system.accurate(alpha, problem.table, untracked)
-    U = linalg.whiten(L, system.columns.block(problem.basis, test.X))[test.twin]
+    train, unit = problem.sample, problem.loss.unit
+    paired = train.Y[train.first[picks]]
+    loss = replace(problem.loss, targets=rule.targets(train, paired, unit))
+    problem = replace(problem.with_references(train, picks), loss=loss)
+    solver = Reduced.of(problem, untracked, penalized=alpha != 0)
+    solver, L, half = solver.accurate(alpha, problem.data, untracked)
+    design = solver.equations.design
+    U = linalg.whiten(L, design.block(problem.basis, test.X))[test.place]
     scores = []
     for size in sizes:
-        used = np.searchsorted(system.columns.kept, size)
-        part = make_coder(train, train.Y[first[:size]], unit)  # its columns lead the full coder's
-        assert isinstance(part, Anchors)
+        used = np.searchsorted(design.kept, size)
+        part = rule.targets(train, paired[:size], unit)  # its columns lead those that were fitted
         guess = linalg.matmul(U[:, :used], half[: part.width, :used].T)
         misses = part.distances(guess - part.encode(test.Y)), part.decode(guess) - test.Y
         amse, mse = (np.sum(test.row_weights * np.mean(miss**2, axis=1)) for miss in misses)

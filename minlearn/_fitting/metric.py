@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core.holdout import Holdout
+from .._core.kernels import EUCLIDEAN, zero_tolerance
+from .._core.sample import Sample
 from .._numerics import Array, linalg
-from .._numerics.gradients import gradients
-from .._numerics.kernels import Kernel, anchor, zero_tolerance
-from .exact import Exact
+from .._solvers.exact import Exact
 
-DISTANCE = Kernel("euclidean")
 _MOST_FEATURES = 128  # of more, only the most promising get a weight
 _MOST_TARGETS = 32  # of more, random combinations stand in for the gradients
 
@@ -34,9 +34,9 @@ def _likelihood(Z: Array, Y: Array, weights: Array, alpha: float) -> tuple[float
     The intercept is integrated out, and the signal's variance is set to its best value.
     """
     n = len(Z)
-    K = DISTANCE.matrix(Z, Z)
+    K = EUCLIDEAN.matrix(Z, Z)
     G = K.copy()
-    anchor(G)
+    linalg.make_definite(G)
     if not linalg.cholesky(linalg.add_to_diagonal(G, alpha / weights)):
         return np.inf, np.zeros(Z.shape[1]), 0.0
     log_determinant = 2 * np.log(G.diagonal()).sum()
@@ -113,14 +113,15 @@ def mixing(U: Array, Y: Array, weights: Array, metric: Metric) -> Array:
     A, spread = np.eye(len(used)), V.var(axis=0).sum()
     for _ in range(2):
         Z = linalg.matmul(V, A)
-        solution = Exact(DISTANCE.matrix(Z, Z), Y, weights, True, "spline").solve(metric.alpha, 0)
+        solver, sample = spline(Z, Y, weights)
+        solution = solver.solve(metric.alpha, Holdout.of(sample, 1))
         if solution is None:
             break
         coef = solution.coef
         if coef.shape[1] > _MOST_TARGETS:
             signs = np.random.default_rng(0).choice([-1.0, 1.0], (coef.shape[1], _MOST_TARGETS))
             coef = linalg.matmul(coef, signs)
-        slopes = linalg.matmul(gradients(DISTANCE, Z, Z, coef).reshape(-1, len(A)), A.T)
+        slopes = linalg.matmul(EUCLIDEAN.gradient(Z, Z, coef).reshape(-1, len(A)), A.T)
         values, vectors = linalg.eigh(linalg.matmul(slopes.T, slopes))
         if not values[-1] > 0:
             break
@@ -130,3 +131,9 @@ def mixing(U: Array, Y: Array, weights: Array, metric: Metric) -> Array:
     full = np.zeros((U.shape[1], len(used)))
     full[used] = metric.scales[used, None] * A
     return full
+
+
+def spline(Z: Array, Y: Array, weights: Array) -> tuple[Exact, Sample]:
+    """Set up the distance spline on these rows."""
+    sample = Sample(Z, np.arange(len(Z)), Y, weights, np.arange(len(Z)))
+    return Exact(EUCLIDEAN.matrix(Z, Z), sample, spline=True), sample

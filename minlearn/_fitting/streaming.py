@@ -1,19 +1,22 @@
-"""Adding batches to a fitted model, whose references, scaling and ``alpha`` stay fixed."""
+"""Adding batches to a fitted model, whose references, features and ``alpha`` stay fixed."""
 
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from . import Track
-from .data import Sample, Table
-from .model import CALIBRATION_ROWS, Model
-from .problem import Problem
-from .reduced import Columns, Reduced, Sums, gather
-from .targets import Anchors
-from .tuning import Loss
+from .._core import Track, limits
+from .._core.calibration import calibrate
+from .._core.data import Data
+from .._core.holdout import Holdout
+from .._core.model import Model
+from .._core.sample import Sample
+from .._core.targets import OutputDistances
+from .._solvers.problem import Loss, Problem
+from .._solvers.reduced import Equations, Reduced, gather
+from .._solvers.routes import Solved
+from .._warnings import warn
 
-_MOST_TWINS = 20_000  # rows kept for calibration, duplicates included
+_MOST_ROWS = 20_000  # kept for calibration, duplicates included
 
 
 @dataclass(frozen=True)
@@ -23,63 +26,57 @@ class History:
     sample: Sample
     n_rows: int
     optimism: float
-    columns: Columns | None = None
-    sums: Sums | None = None
+    equations: Equations | None = None
 
     @classmethod
-    def start(
-        cls, sample: Sample, n_rows: int, system: Reduced | None, optimism: float
-    ) -> "History":
+    def start(cls, pool: Sample, problem: Problem, solved: Solved, optimism: float) -> "History":
         """Keep the rows or the sums, whichever is smaller."""
-        if system is None or (sample.whole and sample.X.size <= system.sums.gram.size):
-            return cls(sample, n_rows, optimism)
-        return cls(sample.last(CALIBRATION_ROWS), n_rows, optimism, system.columns, system.sums)
+        sums, n_rows = solved.equations, len(problem.data)
+        if problem.exact or (sums is not None and pool.whole and pool.X.size <= sums.gram.size):
+            return cls(pool, n_rows, optimism)
+        return cls(pool.last(limits.CALIBRATION_ROWS), n_rows, optimism, sums)
 
 
 def _mix(history: History, batch: Sample, n_rows: int, rng: np.random.Generator) -> Sample:
     """Return rows that represent the past and a batch of `n_rows` in proportion to their sizes."""
-    total = history.n_rows + n_rows
-    n_new = rng.binomial(CALIBRATION_ROWS, n_rows / total) if total > CALIBRATION_ROWS else n_rows
-    old = history.sample.last(CALIBRATION_ROWS - min(n_new, len(batch)))
-    joined = (old + batch.last(n_new)).table()
-    if len(joined) > _MOST_TWINS:
-        joined = joined[np.sort(rng.choice(len(joined), _MOST_TWINS, replace=False))]
-    return Sample.draw(joined, rng, at_least=_MOST_TWINS)
+    total, size = history.n_rows + n_rows, limits.CALIBRATION_ROWS
+    n_new = rng.binomial(size, n_rows / total) if total > size else n_rows
+    joined = (history.sample.last(size - min(n_new, len(batch))) + batch.last(n_new)).data()
+    if len(joined) > _MOST_ROWS:
+        joined = joined[np.sort(rng.choice(len(joined), _MOST_ROWS, replace=False))]
+    return Sample.draw(joined, rng, at_least=_MOST_ROWS)
 
 
 def extend(
-    model: Model, history: History, task: str, table: Table, track: Track
+    model: Model, history: History, task: str, data: Data, track: Track
 ) -> tuple[Model, History]:
     """Return the model that all the rows so far would give, and its history."""
-    basis, coder, alpha = model.basis, model.coder, model.alpha
+    basis, targets, alpha = model.basis, model.targets, model.alpha
     rng = np.random.default_rng(history.n_rows)
-    batch = Sample.draw(table, rng, at_least=CALIBRATION_ROWS)
-    if isinstance(coder, Anchors):
-        blind = np.ptp(coder.points, axis=0) == 0
-        if not coder.classes and np.any(batch.Y[:, blind] != coder.points[0, blind]):
+    batch = Sample.draw(data, rng, at_least=limits.CALIBRATION_ROWS)
+    if isinstance(targets, OutputDistances) and not targets.classes:
+        constant = np.ptp(targets.points, axis=0) == 0
+        if np.any(batch.Y[:, constant] != targets.points[0, constant]):
             raise ValueError(
                 "The first batch fixed the output references, and a target had only one value "
                 "in it. Start again from a batch whose targets vary."
             )
 
-    columns, sums = history.columns, history.sums
-    if columns is None or sums is None:
-        past = history.sample
-        loss = Loss(past, coder, np.ones(past.Y.shape[1]))
-        problem = Problem(basis, basis.points, past.table(), loss, exact=False)
-        system = problem.reduced_system(past).accurate(alpha, problem.table, track)[0]
-        columns, sums = system.columns, system.sums
-    sums = sums + gather(basis, columns, coder, table, track)
-    held = _mix(history, batch, len(table), rng)
-    penalty = columns.penalty(basis, basis.points) if alpha else None
-    solution = Reduced(basis, columns, coder, sums, penalty, held).solve(alpha)
-    if solution.error > 1e-4 and columns.preconditioner is None:
-        warnings.warn(
+    sums, past = history.equations, history.sample
+    if sums is None:
+        problem = Problem(past.data(), past, basis, basis.points, Loss(targets, np.ones(1)), False)
+        sums = Reduced.of(problem, track).accurate(alpha, problem.data, track)[0].equations
+    sums = sums + gather(basis, sums.design, targets, data, track)
+    held = _mix(history, batch, len(data), rng)
+    penalty = sums.design.penalty(basis, basis.points) if alpha else None
+    solution = Reduced(basis, targets, sums, penalty).solve(alpha, Holdout.of(held))
+    if solution.rounding > 1e-4 and sums.design.preconditioner is None:  # the fourth digit is off
+        warn(
             "The running sums have lost precision, so this model may differ from one fit to all "
-            "the rows. Start again from a larger first batch, or raise alpha.",
-            stacklevel=4,
+            "the rows. Start again from a larger first batch, or raise alpha."
         )
+    calibration = calibrate(solution.holdout, solution.held_out, targets, task, history.optimism)
     return (
-        Model.calibrated(basis, coder, solution, held, task, history.optimism),
-        History(held, history.n_rows + len(table), history.optimism, columns, sums),
+        replace(model, coef=solution.coef, intercept=solution.intercept, calibration=calibration),
+        History(held, history.n_rows + len(data), history.optimism, sums),
     )

@@ -16,6 +16,8 @@ from typing import Any
 import numba
 import numpy as np
 
+from . import threads
+
 # Costs are counted in multiply-adds.
 _SMALL_JOB = 5e6  # below this, waking threads (or compiling the driver) costs more than it saves
 # numba's threads spin for some milliseconds after a loop, which starves a BLAS call that follows.
@@ -53,7 +55,9 @@ def driver(function: Callable[..., Any]) -> Any:
 
 def frozen(value: Any) -> Any:
     """Make an array a C-ordered, read-only view, so that each loop compiles only once."""
-    if not isinstance(value, np.ndarray):
+    if not isinstance(value, np.ndarray) or (
+        value.flags.c_contiguous and not value.flags.writeable
+    ):
         return value
     view = np.ascontiguousarray(value).view()
     view.flags.writeable = False
@@ -74,6 +78,7 @@ def run(
     threaded = (
         n_rows * row_cost >= (_SMALL_JOB_BEFORE_BLAS if before_blas else _SMALL_JOB)
         and numba.config.NUMBA_NUM_THREADS > 1
+        and not threads.is_worker()
         and os.getpid() == _HOME_PROCESS
         and _driver_in_use.acquire(blocking=False)
     )

@@ -2,20 +2,21 @@
 
 The loop takes four rows against a tile of references. It subtracts before it squares, so offsets
 such as timestamps cost no digits, and the references lie transposed so that it vectorises. While
-the tile is in cache a *profile* turns each distance into a kernel value, which is then either
+the tile is in cache a *shape* turns each distance into a kernel value, which is then either
 stored (`fill`) or multiplied into coefficients and forgotten (`apply`).
 
 With many features a matrix product is faster, and gives the squared Euclidean distances instead.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numba import prange
 
 from . import Array, linalg
-from .dispatch import compiled, driver, run
+from .dispatch import compiled, driver, frozen, run
 from .memory import blocks
 
 # How coordinate differences combine.
@@ -23,10 +24,29 @@ SQUARES, ABSOLUTES, LARGEST = range(3)
 # What is made of the result s, with g for gamma: gs, g√s, exp(−gs), and Matérn functions of g√s.
 SCALED, ROOT, EXPONENTIAL, MATERN32, MATERN52 = range(5)
 
-_TILE = 256
+_TILE = 256  # references; four rows of their values stay in the first-level cache
 _ROWS = 32  # per thread and turn
-_MANY_FEATURES = 64
-_FUSED_TARGETS = 32
+_MANY_FEATURES = 64  # from here on, BLAS's product beats the loop
+_FUSED_TARGETS = 32  # and above this, it is the faster way to multiply by the coefficients
+
+
+class Profile(NamedTuple):
+    """A radial kernel. A new one needs a row in `KERNELS`, and a branch in `_profile`."""
+
+    norm: int
+    shape: int
+    power: int  # gamma's unit is 1 / length to this power
+    slope: Callable[[Array], Array]  # k′(r) at gamma = 1
+
+
+KERNELS = {
+    "rbf": Profile(SQUARES, EXPONENTIAL, 2, lambda r: -2 * r * np.exp(-(r**2))),
+    "laplacian": Profile(ABSOLUTES, EXPONENTIAL, 1, lambda r: -np.exp(-r)),
+    "matern32": Profile(SQUARES, MATERN32, 1, lambda r: -3 * r * np.exp(-(3**0.5) * r)),
+    "matern52": Profile(
+        SQUARES, MATERN52, 1, lambda r: -5 / 3 * r * (1 + 5**0.5 * r) * np.exp(-(5**0.5) * r)
+    ),
+}
 
 
 @compiled
@@ -45,18 +65,18 @@ def _decay(x: float) -> float:
 
 
 @compiled
-def _profile(values: Array, width: int, profile: int, gamma: float) -> None:
-    if profile == SCALED:
+def _profile(values: Array, width: int, shape: int, gamma: float) -> None:
+    if shape == SCALED:
         for j in range(width):
             values[j] *= gamma
-    elif profile == ROOT:
+    elif shape == ROOT:
         for j in range(width):
             values[j] = gamma * math.sqrt(values[j])
-    elif profile == EXPONENTIAL:
+    elif shape == EXPONENTIAL:
         for j in range(width):
             values[j] = _decay(gamma * values[j])
     else:
-        order, curve = (3.0, 0.0) if profile == MATERN32 else (5.0, 1 / 3)
+        order, curve = (3.0, 0.0) if shape == MATERN32 else (5.0, 1 / 3)
         for j in range(width):
             r = min(gamma * math.sqrt(order * values[j]), 231.0)
             values[j] = (1 + r + curve * r * r) * _decay(r)
@@ -110,7 +130,7 @@ def _multiply(values: Array, width: int, coef: Array, sums: Array) -> None:
 
 @compiled
 def _sweep(
-    start: int, stop: int, X: Array, tiles: Array, count: int, norm: int, profile: int,
+    start: int, stop: int, X: Array, tiles: Array, count: int, norm: int, shape: int,
     gamma: float, lower: bool, coef: Array, out: Array,
 ) -> None:  # fmt: skip
     values, sums = np.empty((4, _TILE)), np.empty((4, coef.shape[1]))
@@ -125,7 +145,7 @@ def _sweep(
                 x, y = X[min(i + row, stop - 1)], X[min(i + row + 1, stop - 1)]
                 _combine(x, y, tiles[first // _TILE], width, norm, values[row], values[row + 1])
             for row in range(4):
-                _profile(values[row], width, profile, gamma)
+                _profile(values[row], width, shape, gamma)
             if len(coef):
                 _multiply(values, width, coef[first // _TILE], sums)
             else:
@@ -140,49 +160,49 @@ def _sweep(
 
 @driver
 def _sweep_all(
-    start: int, stop: int, X: Array, tiles: Array, count: int, norm: int, profile: int,
+    start: int, stop: int, X: Array, tiles: Array, count: int, norm: int, shape: int,
     gamma: float, lower: bool, coef: Array, out: Array,
 ) -> None:  # fmt: skip
     for block in prange((stop - start + _ROWS - 1) // _ROWS):
         i = start + block * _ROWS
-        _sweep(i, min(i + _ROWS, stop), X, tiles, count, norm, profile, gamma, lower, coef, out)
+        _sweep(i, min(i + _ROWS, stop), X, tiles, count, norm, shape, gamma, lower, coef, out)
 
 
 @compiled
 def _finish(
-    start: int, stop: int, X: Array, Z: Array, x_norms: Array, z_norms: Array, profile: int,
+    start: int, stop: int, X: Array, Z: Array, x_norms: Array, z_norms: Array, shape: int,
     gamma: float, out: Array,
 ) -> None:  # fmt: skip
     """Turn −2x·z into kernel values, measuring again where the sum cancelled."""
     for i in range(start, stop):
-        row, own, doubtful = out[i], x_norms[i], 0
+        row, own, cancelled = out[i], x_norms[i], 0
         for j in range(len(Z)):
             row[j] += own + z_norms[j]
-            doubtful += row[j] <= 1e-3 * (own + z_norms[j])
-        for j in range(len(Z) if doubtful else 0):
+            cancelled += row[j] <= 1e-3 * (own + z_norms[j])
+        for j in range(len(Z) if cancelled else 0):
             if row[j] <= 1e-3 * (own + z_norms[j]):
                 total = 0.0
                 for f in range(X.shape[1]):
                     total += (X[i, f] - Z[j, f]) ** 2
                 row[j] = total
-        _profile(row, len(Z), profile, gamma)
+        _profile(row, len(Z), shape, gamma)
 
 
 @driver
 def _finish_all(
-    start: int, stop: int, X: Array, Z: Array, x_norms: Array, z_norms: Array, profile: int,
+    start: int, stop: int, X: Array, Z: Array, x_norms: Array, z_norms: Array, shape: int,
     gamma: float, out: Array,
 ) -> None:  # fmt: skip
     for block in prange((stop - start + _ROWS - 1) // _ROWS):
         i = start + block * _ROWS
-        _finish(i, min(i + _ROWS, stop), X, Z, x_norms, z_norms, profile, gamma, out)
+        _finish(i, min(i + _ROWS, stop), X, Z, x_norms, z_norms, shape, gamma, out)
 
 
 class Form(NamedTuple):
     """Which function of which distance."""
 
     norm: int
-    profile: int
+    shape: int
     gamma: float
 
 
@@ -192,7 +212,7 @@ def _by_product(Z: Array, form: Form) -> bool:
 
 def _tiled(A: Array) -> Array:
     """Return the rows of A as (tiles, columns, rows), aligned so that no vector load is split."""
-    shape = (-(-len(A) // _TILE), A.shape[1], min(len(A) + -len(A) % 8, _TILE))
+    shape = (math.ceil(len(A) / _TILE), A.shape[1], min(8 * math.ceil(len(A) / 8), _TILE))
     space = np.empty(math.prod(shape) + 8)
     tiles = space[-space.ctypes.data % 64 // 8 :][: math.prod(shape)].reshape(shape)
     for tile, first in zip(tiles, range(0, len(A), _TILE), strict=True):
@@ -200,18 +220,18 @@ def _tiled(A: Array) -> Array:
     return tiles
 
 
-def _leading(X: Array, Z: Array) -> tuple[Array, Array, int]:
-    """Return the first inputs of `_sweep`."""
-    if X.shape[1] != Z.shape[1]:
-        raise ValueError(f"Rows have {X.shape[1]} features, but references have {Z.shape[1]}.")
-    return np.asarray(X, dtype=np.float64), _tiled(Z), len(Z)
-
-
 def fill(X: Array, Z: Array, form: Form, lower: bool = False, before_blas: bool = False) -> Array:
     """Return the (n, K) matrix of values; with `lower`, the upper triangle may be left at zero."""
     if not _by_product(Z, form):
         out = (np.zeros if lower else np.empty)((len(X), len(Z)))
-        inputs = (*_leading(X, Z), *form, lower, np.empty((0, 0, 0)))
+        inputs = (
+            np.asarray(X, dtype=np.float64),
+            _tiled(Z),
+            len(Z),
+            *form,
+            lower,
+            np.empty((0, 0, 0)),
+        )
         cost = max(len(Z), 16) * (Z.shape[1] + 8)
         run(_sweep, _sweep_all, len(X), cost, inputs, (out,), before_blas)
         return out
@@ -219,22 +239,51 @@ def fill(X: Array, Z: Array, form: Form, lower: bool = False, before_blas: bool 
     centered_x, centered_z = X - center, Z - center
     out = linalg.matmul(centered_x, centered_z.T, scale=-2.0)
     norms = linalg.squared_norms(centered_x), linalg.squared_norms(centered_z)
-    arguments = (X, Z, *norms, form.profile, form.gamma)
+    arguments = (X, Z, *norms, form.shape, form.gamma)
     run(_finish, _finish_all, len(X), 10 * len(Z), arguments, (out,), before_blas=True)
     return out
 
 
-def apply(X: Array, Z: Array, form: Form, coef: Array) -> Array:
-    """Return ``fill(X, Z, form) @ coef`` without building that matrix."""
-    if len(coef) != len(Z):
-        raise ValueError(f"There are {len(coef)} coefficients for {len(Z)} references.")
-    out = np.zeros((len(X), coef.shape[1]))
-    if 0 < coef.shape[1] <= _FUSED_TARGETS and not _by_product(Z, form):
-        cost = max(len(Z), 16) * (Z.shape[1] + coef.shape[1] + 8)
-        padded = np.hstack([coef, np.zeros((len(coef), -coef.shape[1] % 3))])
-        inputs = (*_leading(X, Z), *form, False, _tiled(padded))
-        run(_sweep, _sweep_all, len(X), cost, inputs, (out,))
+def expansion(Z: Array, form: Form, coef: Array) -> Callable[[Array], Array]:
+    """Prepare the function X ↦ ``fill(X, Z, form) @ coef``, which never builds that matrix."""
+
+    def in_blocks(X: Array) -> Array:
+        out = np.zeros((len(X), coef.shape[1]))
+        for rows in blocks(len(X), len(Z)):
+            linalg.matmul(fill(X[rows], Z, form, before_blas=True), coef, add_to=out[rows])
         return out
-    for rows in blocks(len(X), len(Z)):
-        linalg.matmul(fill(X[rows], Z, form, before_blas=True), coef, add_to=out[rows])
-    return out
+
+    if not 0 < coef.shape[1] <= _FUSED_TARGETS or _by_product(Z, form):
+        return in_blocks
+    cost = max(len(Z), 16) * (Z.shape[1] + coef.shape[1] + 8)
+    padded = np.pad(coef, ((0, 0), (0, -coef.shape[1] % 3)))
+    inputs = (frozen(_tiled(Z)), len(Z), *form, False, frozen(_tiled(padded)))
+
+    def fused(X: Array) -> Array:
+        out = np.zeros((len(X), coef.shape[1]))
+        run(_sweep, _sweep_all, len(X), cost, (X, *inputs), (out,))
+        return out
+
+    return fused
+
+
+METRICS = {
+    "euclidean": Form(SQUARES, ROOT, 1.0),
+    "manhattan": Form(ABSOLUTES, SCALED, 1.0),
+    "chebyshev": Form(LARGEST, SCALED, 1.0),
+    "cosine": Form(SQUARES, SCALED, 0.5),  # between the rows' `directions`
+}
+
+
+def directions(X: Array) -> Array:
+    """Scale rows to unit length. Zero rows get an axis of their own, at distance 1 from others."""
+    largest = np.abs(X).max(axis=1, keepdims=True)
+    rows = np.hstack([X / np.where(largest > 0, largest, 1), largest == 0])
+    return rows / np.sqrt(linalg.squared_norms(rows))[:, None]
+
+
+def distance_matrix(X: Array, Z: Array, metric: str = "euclidean") -> Array:
+    """Return the (n, K) distances under one of `METRICS`."""
+    if metric == "cosine":
+        X, Z = directions(X), directions(Z)
+    return fill(X, Z, METRICS[metric])

@@ -16,21 +16,25 @@ from typing import Any
 import numpy as np
 from numba.extending import get_cython_function_address
 from scipy import linalg as scipy_linalg
-from scipy.linalg import lapack
+from scipy.linalg import cython_blas, cython_lapack, lapack
 
 from . import Array
 from .memory import spans
 
 EPS = float(np.finfo(np.float64).eps)
-_TILE = 2048
-_LONGEST_CALL = 2e10  # multiply-adds
+_TILE = 2048  # large enough for full speed
+_LONGEST_CALL = 2e10  # multiply-adds: about half a second
 
 
 @cache
 def _routine(name: str) -> Any:
-    library = "lapack" if name in ("dpotrf", "dpotri") else "blas"
-    address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
-    return ctypes.CFUNCTYPE(None)(address)
+    library = cython_lapack if name.startswith(("dpo", "dtrtri")) else cython_blas
+    if "int *" not in (signature := repr(library.__pyx_capi__[name])) or "int64" in signature:
+        raise RuntimeError(
+            "This scipy was built with 64-bit LAPACK integers, and minlearn needs the usual 32-bit "
+            "ones. Install scipy's wheel from PyPI, or its package from conda-forge."
+        )
+    return ctypes.CFUNCTYPE(None)(get_cython_function_address(library.__name__, name))
 
 
 def _call(name: str, *arguments: Any) -> None:
@@ -73,7 +77,7 @@ def matmul(A: Array, B: Array, add_to: Array | None = None, scale: float = 1.0) 
     out = np.empty((n, m)) if add_to is None else add_to
     if B.shape[0] != k or out.shape != (n, m):
         raise ValueError(f"Cannot multiply shapes {A.shape} and {B.shape} into {out.shape}.")
-    keep = float(add_to is not None)
+    scale, keep = float(scale), 0.0 if add_to is None else 1.0
     if k and (n == 1 or m == 1) and out.flags.c_contiguous:  # gemm would repack the matrix
         matrix, flag = _operand(B if n == 1 else A.T)
         vector = np.ascontiguousarray(A if n == 1 else B, dtype=np.float64).ravel()
@@ -95,7 +99,7 @@ def add_gram(G: Array, A: Array, scale: float = 1.0) -> Array:
             part = A[tile, depth]
             stored, flag = _operand(part)
             flag = "T" if flag == "N" else "N"
-            _call("dsyrk", "U", flag, *part.shape, scale, stored, 1.0, G[tile, tile])
+            _call("dsyrk", "U", flag, *part.shape, float(scale), stored, 1.0, G[tile, tile])
             matmul(A[tile.stop :, depth], part.T, G[tile.stop :, tile], scale)
     return G
 
@@ -175,14 +179,31 @@ def invert(L: Array) -> Array:
     return mirror(L)
 
 
+def _inverse_rows(L: Array, rows: slice) -> Array:
+    """Return these rows of L⁻ᵀ from the diagonal on; they need only L's trailing block."""
+    rest = L[rows.start :, rows.start :]
+    return whiten(rest, np.eye(rows.stop - rows.start, len(rest)))
+
+
 def inverse_diagonal(L: Array, count: int) -> Array:
-    """Return the last `count` diagonal entries of (LLᵀ)⁻¹; they need only L's trailing block."""
+    """Return the last `count` diagonal entries of (LLᵀ)⁻¹."""
     L = L[len(L) - count :, len(L) - count :]
-    out = np.empty(count)
-    for part in spans(count, 128):
-        rest = L[part.start :, part.start :]
-        out[part] = squared_norms(whiten(rest, np.eye(part.stop - part.start, len(rest))))
-    return out
+    return np.hstack([[], *(squared_norms(_inverse_rows(L, rows)) for rows in spans(count, 128))])
+
+
+def inverse_root(L: Array) -> Array:
+    """Return V = L⁻ᵀ, so that (LLᵀ)⁻¹ = VVᵀ."""
+    V = np.zeros(L.shape)
+    for rows in spans(len(L), 128):
+        V[rows, rows.start :] = _inverse_rows(L, rows)
+    return V
+
+
+def solve_each(M: Array, B: Array) -> Array:
+    """Solve a stack of small systems. The nudge keeps a singular one from raising."""
+    diagonals = np.einsum("gii->gi", M)
+    diagonals += 4 * EPS * np.abs(diagonals) + 1e-300
+    return np.linalg.solve(M, B)
 
 
 def squared_norms(A: Array) -> Array:
@@ -225,3 +246,21 @@ def principal_axes(A: Array) -> tuple[Array, Array]:
         A, full_matrices=False, check_finite=False, lapack_driver="gesvd"
     )
     return values, axes
+
+
+def make_definite(K: Array) -> Array:
+    """Make a conditionally definite K definite by subtracting s1ᵀ + 1sᵀ, in place; return s.
+
+    The result is k(x, z) − k(x, z₀) − k(z₀, z) + k(z₀, z₀) + a constant, with z₀ the first row.
+    On coefficients that sum to zero it differs from k only by what an intercept absorbs.
+    """
+    constant = np.abs(K[:, 0] - K[0, 0]).mean() or 1.0
+    shift, ones = K[:, 0] - (K[0, 0] + constant) / 2, np.ones(len(K))
+    matmul(np.c_[shift, ones], np.c_[ones, shift].T, add_to=K, scale=-1.0)
+    return shift
+
+
+def is_semidefinite(K: Array) -> bool:
+    """Test K, which is overwritten, allowing for values that were rounded to float32."""
+    slack = 1e-6 * np.sqrt(len(K)) * np.abs(K.diagonal()).max()
+    return cholesky(add_to_diagonal(K, slack or 1e-300))

@@ -11,6 +11,7 @@ finds the point that passes.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numba import prange
@@ -110,18 +111,16 @@ def _locate_all(
         _locate(i, min(i + _ROWS, stop), distances, unit, moments, offsets, C, linear, out)
 
 
-def locate(anchors: Array, weights: Array, distances: Array, solver: str) -> Array:
-    """Return the (n, S) points at these (n, K) distances from the weighted (K, S) anchors."""
-    if distances.shape[1] != len(anchors):
-        raise ValueError(f"There are {distances.shape[1]} distances for {len(anchors)} anchors.")
+def locator(anchors: Array, weights: Array, solver: str) -> Callable[[Array], Array]:
+    """Prepare the map from (n, K) distances to (n, S) points, for weighted (K, S) anchors."""
     if solver == "nearest":
-        return anchors[distances.argmin(axis=1)]
+        return lambda distances: anchors[distances.argmin(axis=1)]
     weights = weights / weights.sum()
     offset = anchors - anchors[0]
     center = (weights[:, None] * offset).sum(axis=0)
     size = float(np.abs(offset - center).max())
     if size == 0:
-        return np.tile(anchors[0], (len(distances), 1))
+        return lambda distances: np.tile(anchors[0], (len(distances), 1))
     centered = (offset - center) / size
 
     # Stay inside the anchors' affine hull: the side of it that a point lies on cannot be told.
@@ -132,7 +131,11 @@ def locate(anchors: Array, weights: Array, distances: Array, solver: str) -> Arr
 
     moments = np.vstack([weights, weights * t.T])
     offsets = (moments * linalg.squared_norms(t)).sum(axis=1)
-    y = np.empty((len(distances), rank))
-    inputs = (distances, 1 / size, moments, offsets, 2 * spread[:rank] ** 2, solver == "linear")
-    run(_locate, _locate_all, len(y), moments.size + 500, inputs, (y,))
-    return anchors[0] + (center + linalg.matmul(y, axes[:rank], scale=size))
+    inputs = (1 / size, moments, offsets, 2 * spread[:rank] ** 2, solver == "linear")
+
+    def locate(distances: Array) -> Array:
+        y = np.empty((len(distances), rank))
+        run(_locate, _locate_all, len(y), moments.size + 500, (distances, *inputs), (y,))
+        return anchors[0] + (center + linalg.matmul(y, axes[:rank], scale=size))
+
+    return locate

@@ -10,7 +10,7 @@ from distributed import Client
 from helpers import CLASSIFIERS, STREAMING, close, compiled, each, outputs, problem, quick
 
 import minlearn as ml
-from minlearn._fitting import data
+from minlearn._core import limits
 
 CHUNKS = (700, 0, 1, 1299, 0, 1000)
 
@@ -23,7 +23,7 @@ def client():
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr(data, "_SAMPLE_ROWS", 2000)
+    monkeypatch.setattr(limits, "SAMPLE_ROWS", 2000)
 
 
 def small(Model, **settings):

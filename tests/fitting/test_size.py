@@ -4,7 +4,7 @@ from helpers import PAPER, STREAMING, SUPERVISED, close, compiled, each, peak_by
 from scipy import sparse
 
 import minlearn as ml
-from minlearn._fitting import manifold, pipeline
+from minlearn._core import limits
 
 pytestmark = compiled
 
@@ -16,7 +16,7 @@ def test_an_impossible_fit_is_refused(Model):
 
 
 def test_a_large_classifier_puts_its_references_at_the_boundary(monkeypatch):
-    monkeypatch.setattr(pipeline, "MOST_REFERENCES", 400)
+    monkeypatch.setattr(limits, "MOST_REFERENCES", 400)
     X = problem(n_rows=4000, n_features=2)[0]
     references = ml.MLMClassifier(scaling=None).fit(X, X[:, 0] > 0).references_
     assert np.median(np.abs(references[:, 0])) < np.median(np.abs(X[:, 0])) / 3
@@ -78,8 +78,8 @@ def test_nan_deep_in_a_memory_map(tmp_path):
     "Model", [ml.MLMRegressor, ml.RLSRegressor, ml.MLMClassifier, ml.LapRLSRegressor]
 )
 def test_no_cliff_at_the_cap(monkeypatch, Model):
-    monkeypatch.setattr(pipeline, "MOST_REFERENCES", 300)
-    monkeypatch.setattr(manifold, "MOST_REFERENCES", 300)
+    monkeypatch.setattr(limits, "MOST_REFERENCES", 300)
+    monkeypatch.setattr(limits, "MOST_GRAPH_REFERENCES", 300)
     X, y = problem(Model, 3000)
     models = [Model(scaling="standard").fit(X[:n], y[:n]) for n in (300, 301, 900)]
     at, above, far = (1 - model.score(X[900:], y[900:]) for model in models)

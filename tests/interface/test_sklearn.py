@@ -43,6 +43,27 @@ def test_check_estimator(Model):
     estimator_checks.check_dataframe_column_names_consistency(Model.__name__, quick(Model))
 
 
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_transformer_get_feature_names_out",
+        "check_transformer_get_feature_names_out_pandas",
+        "check_get_feature_names_out_error",
+        "check_set_output_transform",
+        "check_set_output_transform_pandas",
+        "check_global_output_transform_pandas",
+        "check_set_output_transform_polars",
+    ],
+)
+def test_kmeans_names_its_output(check):
+    getattr(estimator_checks, check)("KMeans", ml.KMeans())
+
+
+def test_set_output_in_a_pipeline():
+    pipeline = clone(make_pipeline(StandardScaler(), ml.KMeans(2)).set_output(transform="pandas"))
+    assert list(pipeline.fit_transform(problem()[0]).columns) == ["kmeans0", "kmeans1"]
+
+
 def test_check_clustering():
     estimator_checks.check_clustering("KMeans", ml.KMeans())
 

@@ -7,7 +7,7 @@ from helpers import PLAIN, close, compiled, problem
 from scipy.sparse import csr_matrix
 
 from minlearn import LapRLSClassifier, LapRLSRegressor, RLSClassifier, RLSRegressor, datasets
-from minlearn._fitting import roughness
+from minlearn._solvers import roughness
 
 LINE = [[0], [1], [9], [10]]
 GIVEN = {"gamma": 0.5, "alpha": 0.01, "graph_alpha": 0.7, "n_neighbors": 4, "graph_power": 2}

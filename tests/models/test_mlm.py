@@ -138,7 +138,7 @@ def test_choices_of_references():
 def test_cv_equals_refitting(alpha):
     X, y = problem(n_rows=44)
     model = MLMRegressor("cv", **PAPER | {"alpha": alpha}).fit(X, y)
-    order = model._histories[0].sample.first  # the shuffle, which sets folds and references
+    order = model._fitted.histories[0].sample.first  # the shuffle, which sets folds and references
     for place in (1, 9, 19):
         errors = []
         for fold in range(10):

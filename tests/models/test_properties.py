@@ -22,6 +22,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import minlearn as ml
+from minlearn._numerics import clustering, linalg
 
 seeds = given(seed=st.integers(0, 10**6))
 few = settings(max_examples=3)
@@ -152,12 +153,22 @@ def test_one_class_and_a_class_of_one_row(Model):
 
 
 @each(ESTIMATORS)
-def test_a_failed_fit_changes_nothing(Model):
+def test_a_failed_fit_changes_nothing(Model, monkeypatch):
     X, y = problem(Model)
     model = quick(Model).fit(X, y)
     before = dict(vars(model))
-    with pytest.raises(ValueError, match="sample_weight"):
-        model.fit(X[:, :2], y, sample_weight=[1])
+
+    def fail(*_):
+        raise KeyboardInterrupt
+
+    # Each is reached only once the input is checked and the references or centres are chosen.
+    monkeypatch.setattr(linalg, "whiten", fail)
+    monkeypatch.setattr(clustering, "squared_errors", fail)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X[:, :2], y)
+    if Model in STREAMING:
+        with pytest.raises(KeyboardInterrupt):
+            model.partial_fit(X, y)
     assert vars(model).keys() == before.keys()
     assert all(value is before[name] for name, value in vars(model).items())
 

@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from sklearn.kernel_ridge import KernelRidge
 
 from minlearn import KMeansRLSClassifier, KMeansRLSRegressor, MLMRegressor, RLSRegressor, datasets
-from minlearn._fitting import exact
+from minlearn._solvers import exact
 
 P = [[0], [1]], [0, 3]
 

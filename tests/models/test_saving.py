@@ -2,18 +2,32 @@ import io
 import json
 import os
 import pickle
+import re
+import stat
+import zipfile
 from pathlib import Path
 
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ESTIMATORS, STREAMING, close, compiled, each, outputs, problem, python, quick
+from helpers import (
+    ESTIMATORS,
+    STREAMING,
+    close,
+    compiled,
+    each,
+    outputs,
+    peak_bytes,
+    problem,
+    python,
+    quick,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import minlearn as ml
-from minlearn._interface import archive
+from minlearn._io import archive
 
 FORMAT_1 = Path(__file__).parents[1] / "saved" / "format_1"
 
@@ -120,7 +134,7 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda header, arrays: header.update(format_version=2), "newer"),
+        (lambda header, arrays: header.update(format_version=3), "newer"),
         (lambda header, arrays: header.update(format="other"), "not a minlearn model"),
         (lambda header, arrays: header["content"].update({"class": "KMeans"}), "inconsistent"),
         (lambda header, arrays: arrays.popitem(), "inconsistent"),
@@ -139,11 +153,11 @@ def test_edited_files(path, change, message):
 
 def test_parts_must_fit_even_under_a_right_checksum(path):
     def shorten(header, arrays):
-        arrays["fitted._models.0.coef"] = arrays["fitted._models.0.coef"][:3]
+        arrays["state.models.0.coef"] = arrays["state.models.0.coef"][:3]
         header["sha256"] = archive._digest(header["content"], arrays)
 
     rewrite(path, shorten)
-    with pytest.raises(ValueError, match="3 coefficients for 30 references"):
+    with pytest.raises(ValueError, match=r"\(3, 24\) coefficients where \(30, 24\)"):
         ml.load(path)
 
 
@@ -170,3 +184,69 @@ def test_mutated_files_give_the_model_or_an_error(tmp_path_factory, place, byte,
         assert "damaged" in str(error) or "not a minlearn model" in str(error)
     else:
         close(model.predict(np.eye(3)), ml.load(original).predict(np.eye(3)), 0)
+
+
+@pytest.mark.skipif(np.__version__ < "2", reason="needs NumPy 2")
+def test_string_dtype_labels(path):
+    X, y = problem(ml.MLMClassifier)
+    model = quick(ml.MLMClassifier).fit(X, np.array(["a", "bb", "é"], dtype="T")[y])
+    ml.save(model, path)
+    assert ml.load(path).classes_.dtype == model.classes_.dtype
+    assert ml.load(path).predict(X).tolist() == model.predict(X).tolist()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs file modes")
+@pytest.mark.parametrize("mode", [0o600, 0o640])
+def test_a_private_file_is_private_throughout(path, monkeypatch, mode):
+    path.chmod(mode)
+    modes = []
+    monkeypatch.setattr(os, "fsync", lambda file: modes.append(os.fstat(file).st_mode))
+    ml.save(ml.load(path), path)
+    assert [stat.S_IMODE(m) for m in (*modes, path.stat().st_mode)] == [0o600, mode]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs pipes")
+def test_errors_name_the_users_path(path, monkeypatch):
+    model, pipe = ml.load(path), path.with_name("pipe")
+    os.mkfifo(pipe)
+
+    def refuse(name, *_, **__):
+        raise PermissionError(13, "Permission denied", name)
+
+    monkeypatch.setattr(os, "open", refuse)
+    for place, error in (
+        (path.parent, IsADirectoryError),
+        (pipe, OSError),
+        (path, PermissionError),
+    ):
+        with pytest.raises(error, match=re.escape(str(place))) as caught:
+            ml.save(model, place)
+        assert ".tmp" not in str(caught.value)
+    assert pipe.is_fifo()
+
+
+@pytest.mark.parametrize("compressed", [True, False])
+def test_a_member_larger_than_the_file_is_refused_unread(path, compressed):
+    with (
+        zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as file,
+        file.open("a.npy", "w") as member,
+    ):
+        header = {"descr": "|u1", "fortran_order": False, "shape": (2 * 10**7,)}
+        np.lib.format.write_array_header_1_0(member, header)
+        member.write(bytes(2 * 10**7 if compressed else 0))
+
+    def load():
+        with pytest.raises(ValueError, match="damaged"):
+            ml.load(path)
+
+    assert peak_bytes(load) < 10**6
+
+
+@pytest.mark.parametrize("step", [(np.lib.format, "read_array"), (ml.MLMRegressor, "predict")])
+def test_lack_of_memory_is_not_called_damage(path, monkeypatch, step):
+    def fail(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(*step, fail)
+    with pytest.raises(MemoryError):
+        ml.load(path)

@@ -8,8 +8,8 @@ from sklearn.gaussian_process.kernels import Matern
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from minlearn import pairwise_distances
-from minlearn._numerics.gradients import gradients
-from minlearn._numerics.kernels import METRICS, Kernel
+from minlearn._core.kernels import for_metric, named
+from minlearn._numerics.distances import KERNELS, METRICS
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -64,31 +64,29 @@ def test_kernels_equal_sklearn(rng, name, d):
         expected = Matern(length_scale=d, nu=int(name[-2]) / 2)(X, Z)
     else:
         expected = pairwise_kernels(X, Z, name, filter_params=True, gamma=1 / d)
-    kernel = Kernel(name, 1 / d)
+    kernel = named(name, 1 / d)
     close(kernel.matrix(X, Z), expected, 1e-12)
     for n_targets in (1, 5, 40):
         coef = rng.normal(size=(33, n_targets))
-        close(kernel.apply(X, Z, coef), expected @ coef, 1e-11)
+        close(kernel.expansion(Z, coef)(X), expected @ coef, 1e-11)
 
 
 def test_own_exponential_is_exact_over_its_range():
     x = np.r_[np.linspace(0, 15, 500), 1e3, 1e99][:, None]
-    values = Kernel("rbf").matrix(x, np.zeros((1, 1)))
+    values = named("rbf").matrix(x, np.zeros((1, 1)))
     np.testing.assert_allclose(values, np.exp(-(x**2)), rtol=1e-13)
 
 
-@pytest.mark.parametrize(
-    "name", ["rbf", "matern32", "matern52", "laplacian", "linear", "poly", *METRICS]
-)
+@pytest.mark.parametrize("name", [*KERNELS, "linear", "poly", *METRICS])
 def test_gradients_equal_differences(rng, name):
     X, Z, coef, kernel = (
         rng.normal(size=(4, 3)),
         rng.normal(size=(6, 3)),
         rng.normal(size=(6, 2)),
-        Kernel(name, 0.4),
+        for_metric(name) if name in METRICS else named(name, 0.4),
     )
     expected = [
-        (kernel.apply(X + h, Z, coef) - kernel.apply(X - h, Z, coef)) / 2e-6
+        (kernel.expansion(Z, coef)(X + h) - kernel.expansion(Z, coef)(X - h)) / 2e-6
         for h in 1e-6 * np.eye(3)
     ]
-    close(gradients(kernel, X, Z, coef), np.transpose(expected), 1e-6)
+    close(kernel.gradient(X, Z, coef), np.transpose(expected), 1e-6)

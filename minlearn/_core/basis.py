@@ -1,0 +1,47 @@
+"""The family of functions that is fitted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._numerics import Array, linalg
+from .features import Features
+from .kernels import Kernel
+
+
+@dataclass(frozen=True)
+class Basis:
+    """f(x) = Σ cⱼ k(features(x), pointsⱼ), perhaps plus a free intercept.
+
+    `penalty` says what ``alpha`` multiplies: ``"kernel"`` is cᵀKc; ``"spline"`` is cᵀKc with
+    Σc = 0, which a negated distance needs; ``"ridge"`` is cᵀc, for when K is not definite at all.
+    """
+
+    features: Features
+    kernel: Kernel
+    points: Array  # the scaled references, or their column numbers in precomputed input
+    intercept: bool
+    penalty: str
+
+
+def penalty_for(kernel: Kernel, intercept: bool, Z: Array, points: Array) -> str:
+    """Find the penalty that suits a kernel, testing it on the references Z where it is unknown."""
+    if kernel.is_distance and not intercept:
+        return "ridge"
+    definite = kernel.definite
+    if definite is None:
+        K = kernel.matrix(Z, points)
+        corner = K[:200, :200]  # a function that is not symmetric shows it at once
+        symmetric = np.abs(corner - corner.T).max() <= 1e-5 * np.abs(K[:200]).max()
+        if kernel.is_distance:
+            linalg.make_definite(K)
+        definite = symmetric and linalg.is_semidefinite(K)
+    if kernel.is_distance:
+        return "spline" if definite else "ridge"
+    if not definite:
+        raise ValueError(
+            "The kernel matrix is indefinite or not symmetric, and RLS needs a symmetric "
+            "positive semidefinite one. Use another kernel, or set the negative eigenvalues "
+            "to zero. For dissimilarities, use the MLM with metric='precomputed'."
+        )
+    return "kernel"

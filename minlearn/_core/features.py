@@ -1,0 +1,103 @@
+"""The fitted map from the user's columns to the numbers on which distances are measured."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._numerics import Array, linalg
+from . import Cached
+
+# What a feature makes of v = (x − center) × gain, with p for its parameter.
+NUMBER = 0  # v
+ASINH = 1  # asinh(v − p), which is straight near p and logarithmic far from it
+GAP = 2  # 1 where x is missing
+CODE = 3  # v, as the name of a category
+LEVEL = 4  # 1 where v = p
+CYCLE = 5  # sin(v − p)
+
+
+@dataclass(frozen=True)
+class Features(Cached):
+    """Each feature comes from one column; then `mixing` may combine them.
+
+    With no features at all, rows pass as they are: that is precomputed input.
+    """
+
+    source: Array  # the user's column
+    kind: Array
+    fill: Array  # stands in for a missing x
+    low: Array  # x is held within these bounds
+    high: Array
+    center: Array
+    gain: Array
+    parameter: Array
+    weight: Array  # multiplies the result
+    mixing: Array | None = None
+    scaling: str | None = None  # the value of ``scaling_``
+
+    @classmethod
+    def of(cls, source: Array, kind: int = NUMBER, **given: Array | float) -> "Features":
+        """Return features of one kind; by default, the columns as they are."""
+        usual = {"low": -np.inf, "high": np.inf, "gain": 1.0, "weight": 1.0} | given
+        steps: Any = {key: np.full(len(source), usual.get(key, 0.0), float) for key in _ARRAYS[2:]}
+        return cls(np.asarray(source, dtype=np.intp), np.full(len(source), kind), **steps)
+
+    def __getitem__(self, kept: Array) -> "Features":
+        return replace(self, **{name: getattr(self, name)[kept] for name in _ARRAYS})
+
+    def __add__(self, other: "Features") -> "Features":
+        both = {name: np.r_[getattr(self, name), getattr(other, name)] for name in _ARRAYS}
+        return replace(self, **both)
+
+    @cached_property
+    def _by_kind(self) -> list[tuple[int, Array]]:
+        kinds = (kind for kind in (ASINH, GAP, LEVEL, CYCLE) if kind in self.kind)
+        return [(kind, np.flatnonzero(self.kind == kind)) for kind in kinds]
+
+    def unmixed(self, X: Array) -> Array:
+        """Return the (n, features) values before mixing."""
+        V = X.take(self.source, axis=1)
+        missing = np.isnan(V)
+        np.copyto(V, self.fill, where=missing)
+        np.minimum(np.maximum(V, self.low, out=V), self.high, out=V)
+        V -= self.center
+        V *= self.gain
+        for kind, at in self._by_kind:
+            if kind == GAP:
+                V[:, at] = missing[:, at]
+            elif kind == LEVEL:
+                V[:, at] = V[:, at] == self.parameter[at]
+            else:
+                V[:, at] = (np.arcsinh if kind == ASINH else np.sin)(V[:, at] - self.parameter[at])
+        V *= self.weight
+        return V
+
+    def __call__(self, X: Array) -> Array:
+        """Map (n, columns) rows; the result may be X itself."""
+        if not len(self.source):
+            return X
+        U = self.unmixed(X)
+        return U if self.mixing is None else linalg.matmul(U, self.mixing)
+
+
+_ARRAYS = ("source", "kind", "fill", "low", "high", "center", "gain", "parameter", "weight")
+UNCHANGED = Features.of(np.arange(0))
+
+
+def moments(X: Array, weights: Array) -> tuple[Array, Array]:
+    """Return each column's weighted mean and deviation. A constant column gets exactly zero."""
+    offsets = X - X[0]
+    size = np.maximum(offsets.max(axis=0), -offsets.min(axis=0))
+    offsets /= np.where(size > 0, size, 1.0)  # so that tiny units do not underflow when squared
+    mean = np.einsum("i,ij->j", weights, offsets) / weights.sum()
+    offsets -= mean
+    deviation = np.sqrt(np.einsum("i,ij,ij->j", weights, offsets, offsets) / weights.sum())
+    varies = size > 4 * linalg.EPS * np.abs(X[0])  # by more than rounding
+    return X[0] + mean * size, np.where(varies, deviation * size, 0.0)
+
+
+def reciprocal(values: Array) -> Array:
+    """Return 1 / values, and 0 for 0."""
+    return np.divide(1.0, values, out=np.zeros_like(values), where=values > 0)

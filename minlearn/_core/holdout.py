@@ -1,0 +1,93 @@
+"""What is left out, to judge a model on rows like those that it will meet.
+
+Every search, interval and probability rests on one `Holdout`. Its *cases* are the things to
+predict, and cases of one group leave the fit together.
+
+| The rows are | A case is | What leaves with it |
+|---|---|---|
+| independent | a distinct row | all its copies |
+| replicates on a discrete design | a distinct row and target | one such row; its cell stays |
+| in groups | a distinct row within a group | the whole group |
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._numerics import Array
+from .._numerics.memory import blocks
+from .sample import Sample, distinct
+
+_FEWEST_GROUPS = 30  # errors within a group are alike, so it is groups that must be many
+
+
+def capped(weights: Array) -> Array:
+    """Lower the heaviest weights, so that no one row decides a choice.
+
+    None keeps more than a twentieth of the total, or three fair shares when rows are few.
+    """
+    share, falling = max(0.05, 3 / max(len(weights), 1)), np.sort(weights)[::-1]
+    n_capped = np.arange(min(len(weights), int(np.ceil(1 / share - 1e-9))))
+    rest = np.cumsum(falling[::-1])[::-1][n_capped]
+    caps = share * rest / (1 - share * n_capped)
+    return np.minimum(weights, caps[falling[n_capped] <= caps].max(initial=0.0) or np.inf)
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """Cases from a sample, to be left out one group at a time."""
+
+    cases: Sample  # its "distinct rows" are the cases
+    places: Array  # each case's place among the sample's distinct rows
+    removed: Array  # the weight that leaves the fit with each case
+    groups: Array | None = None  # None: each case leaves alone
+
+    @classmethod
+    def of(cls, sample: Sample, count: float = np.inf) -> "Holdout":
+        """Hold out about `count` of the sample's distinct rows: the last, or whole groups."""
+        places = np.arange(int(max(len(sample) - count, 0)), len(sample))
+        if sample.groups is None and not sample.replicates:
+            cases = sample.last(len(places))
+            return cls(cases, places, cases.weights)
+        if sample.groups is None:
+            first, case = distinct(np.c_[sample.place, sample.Y])
+            cases = replace(sample, X=sample.X[sample.place[first]], place=case)
+            kept = np.flatnonzero(sample.place[first] >= places[0])
+            one_row = cases.weights / np.bincount(case)
+            return cls(cases[kept], sample.place[first[kept]], one_row[kept])
+        first, case = distinct(np.c_[sample.place, sample.groups].astype(float))
+        cases = replace(sample, X=sample.X[sample.place[first]], place=case)
+        groups = np.unique(sample.groups[first], return_inverse=True)[1]
+        turns = np.random.default_rng(0).permutation(groups.max() + 1)[groups]
+        n_groups = np.searchsorted(np.cumsum(np.bincount(turns)), count) + 1
+        kept = np.flatnonzero(turns < max(n_groups, _FEWEST_GROUPS))
+        return cls(cases[kept], sample.place[first[kept]], cases.weights[kept], groups[kept])
+
+    @staticmethod
+    def folds(sample: Sample, n_folds: int) -> Array:
+        """Give each row drawn a fold, under the same rules, for a search with no closed form."""
+        if sample.groups is not None:
+            return np.unique(sample.groups, return_inverse=True)[1] % n_folds
+        if sample.replicates:  # deal each cell's rows round the folds
+            return np.argsort(np.argsort(sample.place, kind="stable")) % n_folds
+        return sample.place % n_folds
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    @cached_property
+    def weights(self) -> Array:
+        """How much each case counts in a score."""
+        return capped(self.removed) * (self.cases.weights / self.removed)
+
+    def batches(self, width: int) -> Iterator[Array]:
+        """Yield (groups, size) tables of cases: groups of one size, in blocks that fit memory."""
+        groups = np.arange(len(self)) if self.groups is None else self.groups
+        order = np.argsort(groups, kind="stable")
+        sizes = np.bincount(groups)[groups[order]]
+        for size in np.unique(sizes):
+            table = order[sizes == size].reshape(-1, size)
+            for part in blocks(len(table), size * width, at_least=max(1, 512 // size)):
+                yield table[part]

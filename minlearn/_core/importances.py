@@ -1,0 +1,40 @@
+"""How much of a model's variation each of the user's columns accounts for."""
+
+import numpy as np
+
+from .._numerics import Array, linalg
+from .._numerics.memory import blocks
+from . import limits
+from .features import reciprocal
+from .model import Model
+from .sample import Sample
+from .targets import OutputDistances
+
+
+def importances(model: Model, sample: Sample) -> Array:
+    """Return each column's share, measured at some of the sample's rows."""
+    energy = _by_slopes(model, sample.last(limits.IMPORTANCE_ROWS).X)
+    return energy / energy.sum() if energy.any() else np.full(len(energy), 1 / len(energy))
+
+
+def _by_slopes(model: Model, X: Array) -> Array:
+    """Return each column's mean squared slope, per standard deviation."""
+    coef, features, guess = model.coef, model.basis.features, model.predict(X)
+    guess -= guess.mean(axis=0)
+    if isinstance(model.targets, OutputDistances):  # a linear map stands in for multilateration
+        T = model.encoded(X)
+        T -= T.mean(axis=0)
+        G = linalg.matmul(T.T, T)
+        linalg.add_to_diagonal(G, 1e-6 * G.diagonal().mean())
+        readout = linalg.solve(linalg.shifted_cholesky(G), linalg.matmul(T.T, guess))
+        coef = linalg.matmul(coef, readout)
+    coef, U = coef * reciprocal(guess.std(axis=0)), features.unmixed(X)
+    deviations, energy = (U - U[0]).std(axis=0), np.zeros(X.shape[1])
+    for part in blocks(coef.shape[1], U.size):
+        for slopes in model.basis.kernel.gradient(features(X), model.basis.points, coef[:, part]):
+            if features.mixing is not None:
+                slopes = linalg.matmul(slopes, features.mixing.T)
+            by_column = np.zeros(X.shape[::-1])
+            np.add.at(by_column, features.source, (slopes * deviations).T)
+            energy += linalg.squared_norms(by_column)
+    return energy

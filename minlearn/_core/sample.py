@@ -1,0 +1,146 @@
+"""A sample of the data in memory, with its duplicate rows merged."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._numerics import Array
+from .._numerics.memory import blocks, require
+from . import limits
+from .data import Data
+
+
+def sorted_order(X: Array) -> Array:
+    """Sort rows by their values, first column first, with duplicates in their given order."""
+    order = np.argsort(X[:, 0])
+    if np.all(np.diff(X[order, 0]) > 0):
+        return order
+    # Map each float to bytes that compare as it does, so that one sort orders whole rows.
+    bits = (X + 0.0).view(np.int64)  # adding zero turns −0 into 0
+    for rows in blocks(*bits.shape):
+        bits[rows] ^= (bits[rows] >> 63) | np.int64(-(2**63))
+    keys = bits.byteswap(inplace=True) if np.little_endian else bits
+    return np.argsort(keys.view(f"S{8 * X.shape[1]}").ravel(), kind="stable")
+
+
+def distinct(X: Array) -> tuple[Array, Array]:
+    """Return the first place of each distinct row, rising, and which of those each row equals."""
+    order = sorted_order(np.ascontiguousarray(X))
+    new = np.ones(len(X), dtype=bool)
+    for rows in blocks(len(X) - 1, X.shape[1]):
+        new[1:][rows] = (X[order[1:][rows]] != X[order[:-1][rows]]).any(axis=1)
+    first_of_row = np.empty(len(X), dtype=np.intp)
+    first_of_row[order] = order[new][np.cumsum(new) - 1]
+    is_first = first_of_row == np.arange(len(X))
+    return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[first_of_row]
+
+
+def random_rows(data: Data, rng: np.random.Generator, at_least: int) -> tuple[Array, bool]:
+    """Choose rising rows of positive weight, and say whether those are all of them."""
+    size = max(at_least, min(limits.SAMPLE_ROWS, limits.SAMPLE_ENTRIES // data.X.shape[1]))
+    eligible = None
+    if data.weights is not None and not data.weights.all():
+        eligible = np.flatnonzero(np.asarray(data.weights))
+    n_rows = len(data) if eligible is None else len(eligible)
+    rows = np.arange(n_rows) if n_rows <= size else np.sort(rng.choice(n_rows, size, False))
+    return rows if eligible is None else eligible[rows], len(rows) == n_rows
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows of positive weight, with duplicates merged and the distinct ones shuffled.
+
+    Merging removes the singularity that duplicates cause. After shuffling, any run of the distinct
+    rows is a random one.
+    """
+
+    X: Array  # (m, columns) the distinct rows
+    place: Array  # (n,) for each row drawn, its place in X
+    Y: Array  # (n, S)
+    row_weights: Array  # (n,)
+    rows: Array  # (n,) rising row numbers in the data
+    whole: bool = False  # whether these are all of the data's rows
+    groups: Array | None = None  # (n,) rows with one number are held out together
+    replicates: bool = False  # whether duplicates are separate observations, rather than copies
+
+    @classmethod
+    def draw(cls, data: Data, rng: np.random.Generator, at_least: int = 0) -> "Sample":
+        """Take all the data if it is small, and otherwise rows at random from all over it."""
+        return cls.of(data, *random_rows(data, rng, at_least), rng)
+
+    @classmethod
+    def of(cls, data: Data, rows: Array, whole: bool, rng: np.random.Generator) -> "Sample":
+        """Take these rising rows."""
+        require(
+            3 * len(rows) * data.X.shape[1],
+            f"Holding {len(rows):,} rows of {data.X.shape[1]:,} features",
+            "Lower n_references, or use fewer features.",
+        )
+        part = data[slice(None) if len(rows) == len(data) else rows]
+        X, Y, weights = part.read()
+        first, place = distinct(X)
+        order = rng.permutation(len(first))
+        place = np.argsort(order)[place]
+        return cls(X[first[order]], place, Y.copy(), weights.copy(), rows, whole, part.groups)
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def __getitem__(self, places: slice | Array) -> "Sample":
+        """Keep these distinct rows, in this order, each with its duplicates."""
+        X = self.X[places]
+        renumbered = np.full(len(self), -1)
+        renumbered[places] = np.arange(len(X))
+        place = renumbered[self.place]
+        kept = np.flatnonzero(place >= 0)
+        groups = None if self.groups is None else self.groups[kept]
+        by_row = self.Y[kept], self.row_weights[kept], self.rows[kept]
+        return Sample(X, place[kept], *by_row, False, groups, self.replicates)
+
+    def where(self, marked: Array) -> "Sample":
+        """Keep the marked ones among the rows drawn."""
+        places, place = np.unique(self.place[marked], return_inverse=True)
+        groups = None if self.groups is None else self.groups[marked]
+        by_row = self.Y[marked], self.row_weights[marked], self.rows[marked]
+        return Sample(self.X[places], place, *by_row, False, groups, self.replicates)
+
+    def last(self, count: int) -> "Sample":
+        """Keep the last `count` distinct rows, or all if there are fewer."""
+        return self if count >= len(self) else self[np.arange(len(self) - count, len(self))]
+
+    @cached_property
+    def weights(self) -> Array:
+        """The total weight of each distinct row."""
+        return np.bincount(self.place, self.row_weights, len(self))
+
+    @cached_property
+    def first(self) -> Array:
+        """For each distinct row, the first row drawn that equals it."""
+        return np.unique(self.place, return_index=True)[1]
+
+    def mean(self, encode: Callable[[Array], Array] = np.asarray) -> Array:
+        """Return, for each distinct row, the weighted mean of ``encode(Y)`` over its duplicates."""
+        out = encode(self.Y[self.first])
+        if len(self.place) == len(self):
+            return out
+        shares = self.row_weights / self.weights[self.place]
+        others = np.flatnonzero(self.first[self.place] != np.arange(len(self.place)))
+        changes = np.zeros_like(out)
+        for part in blocks(len(others), out.shape[1]):
+            rows, places = others[part], self.place[others[part]]
+            np.add.at(changes, places, shares[rows, None] * (encode(self.Y[rows]) - out[places]))
+        return out + changes
+
+    def data(self) -> Data:
+        """Return the rows drawn, unmerged."""
+        return Data(self.X[self.place], self.Y, self.row_weights, self.groups)
+
+    def __add__(self, other: "Sample") -> "Sample":
+        """Join two samples, merging the rows that they share. Groups are not kept."""
+        X = np.vstack([self.X, other.X])
+        first, merged = distinct(X)
+        place = merged[np.r_[self.place, other.place + len(self)]]
+        weights, rows = np.r_[self.row_weights, other.row_weights], np.r_[self.rows, other.rows]
+        return Sample(X[first], place, np.r_[self.Y, other.Y], weights, rows)

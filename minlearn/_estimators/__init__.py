@@ -1,0 +1,1 @@
+"""The public classes and functions: parameters, docstrings and scikit-learn's protocol."""

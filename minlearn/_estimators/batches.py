@@ -1,0 +1,99 @@
+"""`partial_fit`, for the models whose fit is a sum over rows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from .._fitting.streaming import extend
+from .._inputs import arrays
+from .._inputs.parameters import check_parameters
+from .classifier import Classifier
+from .progress import Progress
+from .regressor import Regressor
+from .supervised import Supervised
+
+Self = TypeVar("Self", bound="_Streaming")
+
+
+class _UnlessPrecomputed:
+    """Hides a method from models of precomputed input, so that ``hasattr`` tells the truth."""
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self.method = method
+
+    def __get__(self, model: Any, owner: type) -> Any:
+        if model is not None and model._pairwise:
+            raise AttributeError(f"{self.method.__name__} needs features, not precomputed input.")
+        return self.method.__get__(model, owner)
+
+
+class _Streaming(Supervised):
+    def _add_batch(self: Self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
+        if not self.__sklearn_is_fitted__():
+            return self._fit(X, y, sample_weight, self._fits, classes)
+        check_parameters(self.get_params(), self._rules)
+        X, old, track = self._check_query(X), self._fitted, Progress(self.verbose).track
+        weights = arrays.sample_weights(sample_weight, X)
+        data, outcome = self._data(X, y, weights, self._outcome, classes)
+        parts = zip(old.models, old.histories, data.by_target(len(old.models)), strict=True)
+        extended = [extend(model, past, outcome.task, part, track) for model, past, part in parts]
+        models, histories = zip(*extended, strict=True)
+        kept = {name: v for name, v in old.attributes.items() if not name.startswith("loo_")}
+        self._adopt(replace(old, attributes=kept, models=models, histories=histories))
+        return self
+
+    def set_partial_fit_request(self: Self, **requests: bool | str | None) -> Self:
+        """Ask scikit-learn's meta-estimators to route arguments to `partial_fit`."""
+        return self._request("partial_fit", requests)
+
+
+class StreamingRegressor(Regressor, _Streaming):
+    """A regressor that can learn in batches."""
+
+    @_UnlessPrecomputed
+    def partial_fit(self: Self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add a batch of rows, at a cost of O(nK² + K³). A bad batch changes nothing.
+
+        The first batch, or an earlier `fit`, fixes the references, the scaling and every other
+        ``"auto"`` choice, so make it large and typical. After that the model is the one that a
+        single fit to all the rows would give with those settings.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        y : array-like of shape (n,) or (n, S)
+        sample_weight : array-like of shape (n,), optional
+
+        Returns
+        -------
+        self
+        """
+        return self._add_batch(X, y, sample_weight)
+
+
+class StreamingClassifier(Classifier, _Streaming):
+    """A classifier that can learn in batches."""
+
+    @_UnlessPrecomputed
+    def partial_fit(
+        self: Self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Add a batch of rows, as the regressors' `partial_fit` does.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        y : array-like of shape (n,) or (n, C)
+        classes : array-like of shape (C,), optional
+            Every label; needed at the first call if that batch lacks some.
+        sample_weight : array-like of shape (n,), optional
+
+        Returns
+        -------
+        self
+        """
+        if getattr(self, "class_weight", None) == "balanced":
+            raise ValueError(
+                "class_weight='balanced' needs all the rows at once. For partial_fit, pass a dict."
+            )
+        return self._add_batch(X, y, sample_weight, classes)

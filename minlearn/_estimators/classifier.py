@@ -1,0 +1,119 @@
+"""What every classifier can do. It is a regression on one-hot codes, with a calibrated softmax."""
+
+from typing import Any
+
+import numpy as np
+
+from .._core.data import Data
+from .._core.model import Model
+from .._inputs import arrays, labels
+from .._numerics import Array
+from .supervised import Outcome, Supervised, predicted
+
+
+def _margins(models: tuple[Model, ...], outcome: Outcome, X: Array) -> Array:
+    scores = models[0].predict(X)
+    if outcome.shape:
+        return 2 * scores - 1
+    return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+
+def _probabilities(models: tuple[Model, ...], outcome: Outcome, X: Array) -> Array:
+    return models[0].calibration.probabilities(models[0].predict(X), bool(outcome.shape))
+
+
+class Classifier(Supervised):
+    """One label for each row, or a table of labels that are each on or off."""
+
+    _estimator_type = "classifier"
+    class_weight: Any
+    classes_: Array
+
+    def _labels(self, X: Any, y: Any, weights: Any, known: Array | None = None) -> tuple[Any, Any]:
+        """Return the labels, and the rows' weights; `known` is `classes_` after a fit."""
+        return labels.read(y, X), weights
+
+    def _data(
+        self, X: Any, y: Any, weights: Any, known: Outcome | None, classes: Any = None
+    ) -> tuple[Data, Outcome]:
+        y, weights = self._labels(X, y, weights, known and known.classes)
+        shape = y.shape[1:]
+        if known and shape != known.shape:
+            raise ValueError(f"A row of y has shape {shape}, but at first it had {known.shape}.")
+        if shape:
+            classes = np.arange(*shape)
+        elif classes is not None:
+            classes = labels.classes_in(arrays.as_array(classes, "classes").ravel())
+        if known and known.classes is not None:
+            if classes is not None and classes.tolist() != known.classes.tolist():
+                raise ValueError(
+                    f"classes={classes.tolist()} differs from the first, {known.classes.tolist()}."
+                )
+            classes = known.classes
+        elif classes is None:
+            classes = labels.classes_in(y)
+        codes = y if shape else labels.encode(y, classes)
+        weights = labels.weighted(self.class_weight, classes, codes, weights)
+        data = Data(X, codes, weights, n_classes=0 if shape else len(classes))
+        return data, Outcome(shape, classes)
+
+    def predict(self, X: Any) -> Any:
+        """Predict the class with the highest score, at a cost of O(K(d + C)) a row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+
+        Returns
+        -------
+        ndarray of shape (n,), or (n, C) of 0 and 1 if y was 2-D
+            A lazy Dask array if X is one.
+        """
+        return self._map(predicted, X)
+
+    def decision_function(self, X: Any) -> Any:
+        """Return each class's score, an estimate of its one-hot code.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+
+        Returns
+        -------
+        ndarray of shape (n, C)
+            For two classes it has shape (n,), and is positive for ``classes_[1]``. If y was 2-D,
+            it is positive for each label that is on.
+        """
+        return self._map(_margins, X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return softmax(β × scores), with β chosen for the least out-of-sample log loss.
+
+        The likeliest class is always the one that `predict` gives. Class and sample weights
+        shift the probabilities as if rows had been repeated.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+
+        Returns
+        -------
+        ndarray of shape (n, C)
+            In the order of `classes_`. If y was 2-D, each label's own chance of being on.
+        """
+        return self._map(_probabilities, X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of rows that are predicted rightly."""
+        guess = np.asarray(self.predict(X))
+        weights = arrays.sample_weights(sample_weight, guess)
+        y, weights = self._labels(guess, y, weights, self.classes_)
+        if y.shape != guess.shape:
+            raise ValueError(f"y has shape {y.shape}, but the predictions have {guess.shape}.")
+        right = (labels.checked(y) if y.ndim == 1 else y).astype(object) == guess.astype(object)
+        return float(np.average(right.reshape(len(y), -1).all(axis=1), weights=weights))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = not hasattr(self, "unlabeled")
+        return tags

@@ -1,0 +1,99 @@
+"""Saving and loading estimators."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from .._io import archive, format1, format2
+from .base import Fitted
+from .kmeans import KMeans
+from .kmeans_rls import KMeansRLSClassifier, KMeansRLSRegressor
+from .laplacian_rls import LapRLSClassifier, LapRLSRegressor
+from .mlm import MLMClassifier, MLMRegressor
+from .rls import RLSClassifier, RLSRegressor
+
+_READERS = {1: format1.read, 2: format2.read}
+_ESTIMATORS: dict[str, Any] = {
+    cls.__name__: cls
+    for cls in (
+        KMeans, KMeansRLSClassifier, KMeansRLSRegressor, LapRLSClassifier, LapRLSRegressor,
+        MLMClassifier, MLMRegressor, RLSClassifier, RLSRegressor,
+    )
+}  # fmt: skip
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted estimator to one ``.npz`` file of arrays and JSON.
+
+    The file is replaced in one step, so a failed save leaves the old one whole. It holds the
+    references, and other training rows too: treat it as you would the data.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted minlearn estimator whose kernel is not a callable.
+    path : str or path
+        Used as given; no suffix is added.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from minlearn import MLMRegressor, load, save
+    >>> model = MLMRegressor().fit([[0], [1], [2]], [0, 2, 4])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(model, pathlib.Path(folder, "model.npz"))
+    ...     load(pathlib.Path(folder, "model.npz"))
+    MLMRegressor()
+    """
+    name = type(model).__name__
+    if _ESTIMATORS.get(name) is not type(model):
+        raise TypeError(
+            f"save(model, path) takes one of minlearn's own estimators, not a {name}. For a "
+            "pipeline or a subclass, use pickle or joblib."
+        )
+    model._check_fitted()
+    state = {name: getattr(model._fitted, name) for name in format2.STATE}
+    content = {"class": name, "params": model.get_params(), "state": state}
+    archive.write(path, format2.VERSION, content, format2.record)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read an estimator that `save` wrote. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    estimator
+        It predicts as the saved one did, and can go on with `partial_fit`.
+
+    Raises
+    ------
+    ValueError
+        If the file is truncated, foreign, inconsistent, or of a newer format.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from minlearn import KMeans, load, save
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(KMeans(1).fit([[0], [2]]), path := pathlib.Path(folder, "model.npz"))
+    ...     load(path).cluster_centers_
+    array([[1.]])
+    """
+    version, decode = archive.read(path, newest=format2.VERSION)
+    try:
+        name, params, state = _READERS[version](decode)
+        model = _ESTIMATORS[name](**params)
+        if not all(key.endswith("_") and key[0] != "_" for key in state["attributes"]):
+            raise ValueError("it holds unknown attributes")
+        model._adopt(Fitted(**state))
+        model.predict(np.zeros((1, model.n_features_in_)))  # the parts must fit together
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise archive.damaged(path, repr(error)) from error
+    return model

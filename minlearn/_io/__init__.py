@@ -1,0 +1,1 @@
+"""Saved models: the container, and what each version of the format keeps in it."""

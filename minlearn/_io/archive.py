@@ -1,0 +1,174 @@
+"""The container: one ``.npz`` of arrays, with a JSON header that says how they fit together.
+
+Nothing is pickled. Only the records that a format lists can be rebuilt, and a SHA-256 digest of
+everything catches a file whose parts no longer belong together.
+"""
+
+import hashlib
+import json
+import math
+import os
+import shutil
+import uuid
+import zipfile
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from .._numerics import Array
+
+Describe = Callable[[Any], tuple[str, dict[str, Any]] | None]  # an object as a record, if it is one
+Builders = Mapping[str, Callable[..., Any]]  # by a record's name, what to call with its fields
+Decode = Callable[[Builders], dict[str, Any]]
+
+_BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
+
+
+def _encode(value: Any, arrays: dict[str, Array], describe: Describe, where: str) -> Any:
+    """Return JSON data. Whatever JSON lacks becomes ``{"type": ..., "value": ...}``."""
+
+    def inner(item: Any, name: Any = None) -> Any:
+        return _encode(item, arrays, describe, where if name is None else f"{where}.{name}")
+
+    def tagged(kind: str, content: Any) -> dict[str, Any]:
+        return {"type": kind, "value": content}
+
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, (bool, int, float, str)):
+        return value
+    if isinstance(value, list):
+        return [inner(item, i) for i, item in enumerate(value)]
+    if isinstance(value, (tuple, range)):
+        return tagged("tuple", inner(list(value)))
+    if isinstance(value, Mapping):
+        return tagged("dict", [[inner(key), inner(item, key)] for key, item in value.items()])
+    if isinstance(value, np.random.Generator):
+        return tagged("Generator", inner(value.bit_generator.state))
+    if isinstance(value, np.random.RandomState):
+        return tagged("RandomState", inner(value.get_state(legacy=False)))
+    if record := describe(value):
+        return tagged(record[0], {name: inner(item, name) for name, item in record[1].items()})
+    if hasattr(value, "__array__"):
+        if (array := np.asarray(value)).dtype.kind in "OT":  # these hold pointers
+            return tagged("objects" if array.dtype == object else "strings", inner(array.tolist()))
+        arrays[where] = array
+        return tagged("array", where)
+    what = "a callable" if callable(value) else f"a {type(value).__name__}"
+    raise ValueError(
+        f"Cannot save {where}: it is {what}, and a saved model holds only data, never code. Use "
+        "a named kernel or 'precomputed', or pickle the model."
+    )
+
+
+def _decode(data: Any, arrays: Mapping[str, Array], records: Builders) -> Any:
+    def inner(item: Any) -> Any:
+        return _decode(item, arrays, records)
+
+    if not isinstance(data, dict):
+        return [inner(item) for item in data] if isinstance(data, list) else data
+    kind, content = data["type"], data["value"]
+    if kind == "array":
+        return arrays[content]
+    if kind in records:
+        return records[kind](**{name: inner(item) for name, item in content.items()})
+    if kind in ("Generator", "RandomState"):
+        state = inner(content)
+        bits = getattr(np.random, _BIT_GENERATORS[_BIT_GENERATORS.index(state["bit_generator"])])()
+        bits.state = state
+        return getattr(np.random, kind)(bits)
+    if kind in ("objects", "strings"):
+        return np.array(inner(content), dtype=object if kind == "objects" else "T")
+    return {"tuple": tuple, "dict": dict}[kind](inner(content))
+
+
+def _digest(content: Any, arrays: Mapping[str, Array]) -> str:
+    digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.str} {list(array.shape)}".encode())
+        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
+
+
+def write(path: Any, version: int, content: dict[str, Any], describe: Describe) -> None:
+    """Write to a temporary file beside `path`, and rename it only when it is whole."""
+    arrays: dict[str, Any] = {}
+    encoded = {name: _encode(value, arrays, describe, name) for name, value in content.items()}
+    header = {"format": "minlearn", "format_version": version, "content": encoded}
+    arrays["header"] = np.array(json.dumps(header | {"sha256": _digest(encoded, arrays)}))
+    target = Path(os.path.realpath(path))
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save to {path}: create the folder {target.parent} first.")
+    if os.path.exists(path) and not os.path.isfile(path):
+        error = IsADirectoryError if os.path.isdir(path) else OSError
+        raise error(f"Cannot save to {path}: it is a folder, a pipe or a device. Name a file.")
+    temporary, replacing = target.with_name(f".{uuid.uuid4().hex}.tmp"), target.exists()
+    # The file that it replaces may be private, so the copy is until it has that file's mode.
+    opener = partial(os.open, mode=0o600 if replacing else 0o666)
+    try:
+        with open(temporary, "xb", opener=opener) as file:
+            np.savez(file, **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        if replacing:
+            shutil.copymode(target, temporary)
+        os.replace(temporary, target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None
+    finally:
+        if os.path.exists(temporary):
+            temporary.unlink()
+
+
+def damaged(path: Any, cause: object) -> ValueError:
+    """Return the error for a file that cannot be trusted."""
+    return ValueError(
+        f"{path} is damaged or inconsistent ({cause}). Restore it from a copy, or save it again."
+    )
+
+
+def _arrays(file: BinaryIO) -> dict[str, Array]:
+    """Read the members, unless they claim more bytes than the file has."""
+    room, arrays = os.fstat(file.fileno()).st_size, {}
+    with zipfile.ZipFile(file) as members:
+        if sum(member.file_size for member in members.infolist()) > room:
+            raise ValueError("it is compressed, and minlearn writes no compressed files")
+        for name in members.namelist():
+            with members.open(name) as member:
+                np.lib.format.read_magic(member)
+                shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+                if math.prod(shape) * dtype.itemsize > room:
+                    raise ValueError(f"{name} claims to be larger than the file")
+            with members.open(name) as member:
+                arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member)
+    return arrays
+
+
+def read(path: Any, newest: int) -> tuple[int, Decode]:
+    """Return the file's version, and the function that rebuilds its content."""
+    foreign = ValueError(f"{path} is not a minlearn model. Pass a file written by minlearn.save.")
+    with open(path, "rb") as file:
+        if file.read(2) not in (b"PK", b"P", b""):
+            raise foreign
+        try:
+            arrays = _arrays(file)
+            header = json.loads(arrays.pop("header", np.array("null")).item())
+        except MemoryError:
+            raise
+        except Exception as error:  # zipfile, numpy and json each have their own
+            raise damaged(path, f"truncated, corrupt or not a minlearn model: {error}") from error
+    if not isinstance(header, dict) or header.get("format") != "minlearn":
+        raise foreign
+    version: Any = header.get("format_version")
+    if isinstance(version, int) and version > newest:
+        raise ValueError(
+            f"{path} has format version {version}, which is newer than this minlearn can read "
+            f"({newest}). Upgrade minlearn."
+        )
+    content: Any = header.get("content")
+    if header.get("sha256") != _digest(content, arrays):
+        raise damaged(path, "its header and arrays do not match its checksum")
+    return version, lambda records: {k: _decode(v, arrays, records) for k, v in content.items()}

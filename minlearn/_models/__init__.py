@@ -1,1 +1,0 @@
-"""The public estimators and functions: parameters, docstrings, and a short fit and predict."""

@@ -1,0 +1,77 @@
+"""Nearest-neighbour graphs and their Laplacians, as scipy sparse matrices."""
+
+from typing import Any
+
+import numpy as np
+
+from . import Array
+from .distances import distance_matrix
+from .memory import blocks
+
+_TREE_FEATURES = 10  # beyond this a k-d tree visits most rows anyway
+
+
+def nearest_neighbors(X: Array, count: int, gram: bool = False) -> tuple[Array, Array]:
+    """Return the numbers of each row's `count` nearest other rows, and the rising distances.
+
+    With `gram`, X is a kernel matrix, and distances are those of its feature space.
+    """
+    n = len(X)
+    neighbors, distances = np.empty((n, count + 1), dtype=np.intp), np.empty((n, count + 1))
+    if X.shape[1] <= _TREE_FEATURES and not gram:
+        from scipy.spatial import KDTree
+
+        tree, places = KDTree(X), np.arange(1, count + 2)
+        for rows in blocks(n, 20 * (count + 1) + X.shape[1] ** 3):
+            distances[rows], neighbors[rows] = tree.query(X[rows], places, workers=-1)
+    else:
+        for rows in blocks(n, n, at_least=128):
+            if gram:
+                D = np.sqrt((X.diagonal()[rows, None] + X.diagonal() - 2 * X[rows]).clip(0))
+            else:
+                D = distance_matrix(X[rows], X)
+            near = np.argpartition(D, count, axis=1)[:, : count + 1]
+            D = np.take_along_axis(D, near, axis=1)
+            order = D.argsort(axis=1, kind="stable")
+            neighbors[rows] = np.take_along_axis(near, order, axis=1)
+            distances[rows] = np.take_along_axis(D, order, axis=1)
+    # Drop the row itself. Among many duplicates it may be absent; then drop the farthest.
+    other = neighbors != np.arange(n)[:, None]
+    other[other.all(axis=1), -1] = False
+    return neighbors[other].reshape(n, count), distances[other].reshape(n, count)
+
+
+def adjacency(neighbors: Array, distances: Array, heat: bool) -> Any:
+    """Join two rows when either is a neighbour of the other.
+
+    An edge weighs 1, or with `heat` exp(−d² / 2σ²), where σ is the mean length of an edge.
+    """
+    from scipy import sparse
+
+    n, count = neighbors.shape
+    weights = np.ones(distances.shape)
+    if heat and distances.any():
+        # The floor keeps an outlier attached, which underflow would not.
+        weights = np.exp(-np.minimum((distances / distances.mean()) ** 2 / 2, 200))
+    W = sparse.csr_matrix((weights.ravel(), neighbors.flatten(), count * np.arange(n + 1)), (n, n))
+    return W.maximum(W.T)
+
+
+def laplacian(W: Any, normalize: bool) -> Any:
+    """Return D − W, or D^(−1/2) (D − W) D^(−1/2), where D holds the degrees."""
+    from scipy import sparse
+
+    degrees = np.asarray(W.sum(axis=1)).ravel()
+    L = sparse.diags(degrees) - W
+    if normalize:
+        scale = sparse.diags(1 / np.sqrt(np.where(degrees > 0, degrees, 1.0)))
+        L = scale @ L @ scale
+    return L.tocsr()
+
+
+def unreached(W: Any, labeled: Array) -> Array:
+    """Mark the rows from which no path leads to one of the `labeled` rows."""
+    from scipy.sparse.csgraph import connected_components
+
+    _, parts = connected_components(W, directed=False)
+    return ~np.isin(parts, parts[labeled])

@@ -1,0 +1,145 @@
+"""Laplacian RLS: the reduced route on the labelled rows, with a penalty from a graph on all rows.
+
+With F and S as in `roughness`, the objective
+
+    Σ_labelled w (y − f)² + α ‖f‖² + graph_alpha fᵀLᵖf
+
+is ridge regression with the penalty α (I + r S), where r = graph_alpha / α. Tuning uses the
+equivalent kernel F (I + r S)⁻¹Fᵀ among the labelled rows, where leaving rows out is cheap.
+"""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core import Track, limits
+from .._core.holdout import Holdout
+from .._core.sample import Sample
+from .._numerics import Array, linalg, neighbors
+from .._numerics.memory import dense, require
+from .exact import Exact
+from .problem import Problem
+from .reduced import Reduced, gather
+from .roughness import Whitened
+from .routes import Solved, holdout_for, solve_reduced
+from .tuning import Alphas, Choice, choose_alpha
+
+# What is tried, the most usual first.
+_NEIGHBORS = (10, 50, 5)
+_POWERS = (1, 2, 5)
+_RATIOS = (1e4, 1e2, 1e6)
+_ALPHAS = 10.0 ** np.array([-3, -2, -4, -1, -5, 0, -6, 1, -7])
+
+
+class Graph(NamedTuple):
+    """Edge weights, and the power of their Laplacian."""
+
+    adjacency: Any
+    n_neighbors: int | None
+    power: int
+
+    def details(self, strength: float, labeled: Array) -> dict[str, Any]:
+        """Return the fitted attributes."""
+        return {
+            "graph_alpha_": strength,
+            "n_neighbors_": self.n_neighbors,
+            "graph_power_": self.power,
+            "unreached_": neighbors.unreached(self.adjacency, labeled),
+        }
+
+
+class _Candidate(NamedTuple):
+    choice: Choice  # of alpha, on the labelled rows
+    graph: Graph
+    ratio: float
+    penalty: Array  # I + r S
+
+
+def can_validate(labels: Sample, classes: bool) -> bool:
+    """Say whether leaving labels out can tell settings apart; a class's only label cannot."""
+    return len(labels) >= 4 and not (classes and np.count_nonzero(labels.mean(), axis=0).max() < 2)
+
+
+@dataclass(frozen=True)
+class GraphSolver:
+    """The graph's parameters; None means that it is to be chosen."""
+
+    graph_alpha: float | None
+    n_neighbors: int | None
+    power: int | None
+    heat: bool
+    normalize: bool
+    adjacency: Any = None  # the user's own graph
+
+    def __call__(self, problem: Problem, alphas: Alphas, track: Track) -> Solved:
+        """Solve a problem in whose data the unlabelled rows have zero weight."""
+        data, basis, targets = problem.data, problem.basis, problem.loss.targets
+        require(3 * len(data) * data.X.shape[1], "The graph's copy of X", "Use fewer rows.")
+        X, known = dense(data.X), np.flatnonzero(data.weights)
+        graphs = list(self.graphs(basis.features(X), basis.kernel.precomputed))
+        whitened, labels = Whitened(problem, X), problem.sample.last(limits.GRAPH_LABELS)
+        searching = self.graph_alpha is None or len(graphs) > 1 or alphas.searched
+        options = self._candidates(whitened, graphs, alphas, labels if searching else None, track)
+        if not can_validate(labels, classes=data.n_classes > 0):
+            options = itertools.islice(options, 1)
+        best = min(options, key=lambda candidate: candidate.choice.loss)
+        holdout = holdout_for(problem, searching)
+        if alphas.searched:
+            if best.choice.solution is None:
+                raise ValueError("No alpha that was tried gives a solvable system. Raise alpha.")
+            alphas = Alphas.given(best.choice.solution.alpha)
+
+        labeled = replace(problem, data=data[known])
+        sums = gather(basis, whitened.design, targets, labeled.data, track)
+        penalty = np.pad(linalg.mirror(best.penalty), (whitened.first, 0))
+        solver = Reduced(basis, targets, sums, penalty)
+        solved = solve_reduced(labeled, solver, alphas, holdout, track)
+        strength = self.graph_alpha or best.ratio * solved.solution.alpha
+        return solved._replace(equations=None, details=best.graph.details(strength, known))
+
+    def graphs(self, Z: Array, gram: bool) -> Iterator[Graph]:
+        """Yield the graphs to try on the rows Z, the most usual first."""
+        n_tried = None if len(Z) <= limits.GRAPH_SEARCH_ROWS and self.graph_alpha != 0 else 1
+        powers = _POWERS[:n_tried] if self.power is None else (self.power,)
+        if self.adjacency is not None:
+            yield from (Graph(self.adjacency, None, power) for power in powers)
+            return
+        counts = [min(count, max(1, len(Z) // 4)) for count in _NEIGHBORS[:n_tried]]
+        counts = [self.n_neighbors] if self.n_neighbors else counts
+        counts = [min(count, len(Z) - 1) for count in counts]
+        require(10 * len(Z) * max(counts), "The neighbour graph", "Lower n_neighbors.")
+        near, lengths = neighbors.nearest_neighbors(Z, max(counts), gram)
+        for count in dict.fromkeys(counts):
+            W = neighbors.adjacency(near[:, :count], lengths[:, :count], self.heat)
+            yield from (Graph(W, count, power) for power in powers)
+
+    def _candidates(
+        self,
+        whitened: Whitened,
+        graphs: list[Graph],
+        alphas: Alphas,
+        labels: Sample | None,
+        track: Track,
+    ) -> Iterator[_Candidate]:
+        """Yield each graph at each strength, with its best ``alpha`` if there are `labels`."""
+        loss, intercept = whitened.problem.loss, whitened.problem.basis.intercept
+        F = np.empty(0) if labels is None else whitened.of(labels.X)
+        for graph in track(graphs, "Trying graphs"):
+            L = neighbors.laplacian(graph.adjacency, self.normalize)
+            S = whitened.roughness(L, graph.power, track)
+            if self.graph_alpha is None:
+                unit = whitened.unit * (float(L.diagonal().mean()) or 1.0) ** graph.power
+                trials = [(ratio / unit, alphas) for ratio in _RATIOS]
+            else:  # r then moves with alpha
+                grid = alphas.values or whitened.unit * _ALPHAS
+                trials = [(self.graph_alpha / alpha, Alphas.given(alpha)) for alpha in grid]
+            for ratio, allowed in trials:
+                penalty, choice = linalg.add_to_diagonal(ratio * S, 1.0), Choice(np.inf, None)
+                if labels is not None:
+                    U = linalg.whiten(linalg.shifted_cholesky(penalty), F.copy())
+                    solver = Exact(linalg.matmul(U, U.T), labels, loss.targets.encode, intercept)
+                    choice = choose_alpha(solver, Holdout.of(labels), loss, allowed)
+                yield _Candidate(choice, graph, ratio, penalty)

@@ -1,0 +1,97 @@
+"""One penalised least-squares problem, what solves it, and how a solution is scored."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from .._core.basis import Basis
+from .._core.data import Data
+from .._core.holdout import Holdout
+from .._core.sample import Sample
+from .._core.targets import Targets
+from .._numerics import Array, linalg
+from .._numerics.memory import require
+
+
+class Solution(NamedTuple):
+    """Coefficients for one ``alpha``, and predictions for held-out cases, both as encoded."""
+
+    alpha: float
+    coef: Array  # (K, columns)
+    intercept: Array  # (columns,)
+    holdout: Holdout
+    held_out: Array  # (cases, columns); NaN where a case cannot be left out
+    rounding: float = 0.0  # the reduced route's estimate of its relative error
+
+
+class Solver(Protocol):
+    """Any route."""
+
+    @property
+    def unit(self) -> float:
+        """The size of ``alpha`` that rivals the kernel, so that searches ignore units."""
+
+    def solve(self, alpha: float, holdout: Holdout) -> Solution | None:
+        """Solve for one ``alpha``; None if the system is singular."""
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Scores held-out predictions."""
+
+    targets: Targets
+    unit: Array  # each target's spread
+    mistakes: bool = False  # count wrong classes, and use the squared error only to break ties
+
+    def cases(self, solution: Solution) -> Array:
+        """Return the loss of each case."""
+        truth, guess = solution.holdout.cases.mean(), self.targets.decode(solution.held_out)
+        losses = linalg.squared_norms((guess - truth) / self.unit)
+        if self.mistakes:
+            losses += len(truth) * (1 - truth[np.arange(len(truth)), guess.argmax(axis=1)])
+        return losses
+
+    def __call__(self, solution: Solution | None) -> float:
+        """Return the mean loss, which is infinite for a solve that failed."""
+        if solution is None or not np.isfinite(solution.held_out).all():
+            return math.inf
+        return float(np.average(self.cases(solution), weights=solution.holdout.weights))
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Fit the encoded targets of `data` in `basis`, and judge the fit on `sample`."""
+
+    data: Data
+    sample: Sample
+    basis: Basis
+    Z: Array  # the reference rows' features
+    loss: Loss
+    exact: bool  # the references are the sample's distinct rows in order, and those are all
+
+    def on(self, sample: Sample, exact: bool = True) -> "Problem":
+        """Return this problem on fewer rows, with those as its references if `exact`."""
+        smaller = replace(self, data=sample.data(), sample=sample, exact=exact)
+        return smaller.with_references(sample, np.arange(len(sample))) if exact else smaller
+
+    def with_references(self, sample: Sample, places: Array) -> "Problem":
+        """Return this problem with these of a sample's distinct rows as its references."""
+        Z = self.basis.features(sample.X[places])
+        points = sample.rows[sample.first[places]] if self.basis.kernel.precomputed else Z
+        return replace(self, basis=replace(self.basis, points=points), Z=Z)
+
+    def with_gamma(self, gamma: float) -> "Problem":
+        """Return this problem with a kernel of another width."""
+        kernel = replace(self.basis.kernel, gamma=gamma)  # type: ignore[type-var]
+        return replace(self, basis=replace(self.basis, kernel=kernel))
+
+
+def require_matrices(n_references: int, copies: float, width: int = 0) -> None:
+    """Refuse a fit whose K×K matrices, and K×`width` targets, would not fit in memory."""
+    require(
+        n_references * (copies * n_references + 5 * width) + width**2,
+        f"Fitting with {n_references:,} references",
+        "Lower n_references (n_clusters in k-means + RLS); memory grows with its square.",
+    )

@@ -1,0 +1,99 @@
+"""Which route solves a problem, and at which ``alpha``."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core import Track, limits, untracked
+from .._core.basis import Basis
+from .._core.holdout import Holdout
+from .exact import Exact
+from .problem import Problem, Solution, require_matrices
+from .reduced import TRUSTED, Equations, Reduced
+from .tuning import Alphas, choose_alpha
+
+
+class Solved(NamedTuple):
+    """A solution in its basis, and what the route learned besides."""
+
+    basis: Basis
+    solution: Solution
+    equations: Equations | None = None  # the reduced route's, to which batches can be added
+    details: dict[str, Any] | None = None  # further fitted attributes
+
+
+def holdout_for(problem: Problem, searching: bool) -> Holdout:
+    """Hold out all the rows that a search can afford, or else just enough to calibrate."""
+    sample, n_references = problem.sample, len(problem.Z)
+    if searching:
+        affordable = np.clip(limits.SEARCH_WORK / n_references**2, *limits.SEARCH_ROWS)
+        return Holdout.of(sample, len(sample) if problem.exact else int(affordable))
+    # Random references are the sample's first rows, and a small alpha pins the fit to them. So
+    # hold out only the others, if those are enough for a quantile.
+    others = len(sample) - n_references
+    return Holdout.of(sample, min(others if others >= 30 else np.inf, limits.CALIBRATION_ROWS))
+
+
+def solver_for(problem: Problem) -> Exact | Reduced:
+    """Set up whichever route applies, to be solved at several values of ``alpha``."""
+    if problem.exact and problem.basis.penalty != "ridge":
+        return Exact.of(problem)
+    return Reduced.of(problem, untracked)
+
+
+def least_squares(problem: Problem, alphas: Alphas, track: Track) -> Solved:
+    """Solve at the best of `alphas`: exactly if possible, and otherwise by the reduced route."""
+    if problem.exact and (solution := _exactly(problem, alphas, track)):
+        return Solved(problem.basis, solution)
+    solver = Reduced.of(problem, track, penalized=alphas != Alphas.given(0.0))
+    return solve_reduced(problem, solver, alphas, holdout_for(problem, alphas.searched), track)
+
+
+def paper_or_spline(problem: Problem, alphas: Alphas, track: Track) -> Solved:
+    """Solve for the MLM, where ``alpha=0`` stands for Eq. 3, which has no intercept."""
+    if 0 not in alphas.values:
+        return least_squares(problem, alphas, track)
+    paper = replace(problem, basis=replace(problem.basis, intercept=False, penalty="ridge"))
+    options = [(paper, (0.0,)), (problem, tuple(alpha for alpha in alphas.values if alpha))]
+    results = [least_squares(p, replace(alphas, values=v), track) for p, v in options if v]
+    return min(results, key=lambda r: problem.loss(r.solution)) if results[1:] else results[0]
+
+
+def solve_reduced(
+    problem: Problem, solver: Reduced, alphas: Alphas, holdout: Holdout, track: Track
+) -> Solved:
+    """Solve normal equations, and gather them again if rounding has spoiled the answer."""
+    if alphas.searched:
+        best = choose_alpha(solver, holdout, problem.loss, alphas, track).solution
+        assert best is not None
+        # An automatic alpha is one of many that would do, so it can bear more rounding.
+        if best.rounding <= (1 if alphas.values else 100) * TRUSTED:
+            return Solved(problem.basis, best, solver.equations)
+        alphas = Alphas.given(best.alpha)
+    solver, L, half = solver.accurate(alphas.values[0], problem.data, track)
+    solution = solver.solve_with(alphas.values[0], L, half, holdout)
+    return Solved(problem.basis, solution, solver.equations)
+
+
+def _exactly(problem: Problem, alphas: Alphas, track: Track) -> Solution | None:
+    """Return None where the system is singular or has a ridge: the reduced route copes."""
+    basis, sample, n = problem.basis, problem.sample, len(problem.Z)
+    copies = 1 + alphas.searched + (sample.groups is not None)
+    require_matrices(n, copies, problem.loss.targets.width)
+    holdout = holdout_for(problem, alphas.searched)
+    if basis.penalty == "ridge":
+        if alphas.values != (0,) or basis.intercept:
+            return None
+        K = basis.kernel.matrix(problem.Z, basis.points, lower=True)
+        return Exact(K, sample, problem.loss.targets.encode, False, True).interpolate(holdout)
+    solver = Exact.of(problem, lower=not alphas.searched)
+    if alphas.searched:
+        if len(alphas.values) > 8 and n <= limits.EIGEN_ROWS:
+            solver.diagonalize()
+        return choose_alpha(solver, holdout, problem.loss, alphas, track).solution
+    if (iterated := solver.iterate(alphas.values[0])) is None:
+        return solver.solve_once(alphas.values[0], holdout)
+    # Iterating leaves no row out. A smaller fit's errors are a little wider, which is safe.
+    small = least_squares(problem.on(sample.last(limits.FEWEST_SAMPLED)), alphas, untracked)
+    return small.solution._replace(coef=iterated[0], intercept=iterated[1])

@@ -1,0 +1,115 @@
+"""One-dimensional searches, judged on held-out rows."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from .._core import Track, untracked
+from .._core.holdout import Holdout
+from .._numerics import Array
+from .problem import Loss, Solution, Solver
+
+Result = TypeVar("Result")
+
+_TIE = 1 - 1e-6  # a later candidate must beat this share of the best loss, so rounding never picks
+_WORTH_A_STEP = 1e-3  # a smaller relative gain is lost in the noise of validation
+
+
+@dataclass(frozen=True)
+class Alphas:
+    """The values that ``alpha`` may take. With none listed, it may take any."""
+
+    values: tuple[float, ...] = ()
+    searched: bool = True  # False for one number, where a few held-out rows are enough
+    start: float | None = None  # a good guess, when any value may be taken
+
+    @classmethod
+    def given(cls, alpha: float) -> "Alphas":
+        """Allow one value, with no search."""
+        return cls((float(alpha),), searched=False)
+
+
+class Search(Generic[Result]):
+    """Remembers the loss at each point tried, and the result at the best one."""
+
+    def __init__(self, attempt: Callable[[float], tuple[float, Result]]) -> None:
+        self._attempt = attempt
+        self.losses: dict[float, float] = {}
+        self.best = math.nan
+        self.result: Result | None = None
+
+    @property
+    def loss(self) -> float:
+        """The least loss so far."""
+        return self.losses.get(self.best, math.inf)
+
+    def visit(self, x: float) -> None:
+        """Try one point."""
+        self.losses[x], result = self._attempt(x)
+        if self.result is None or self.losses[x] < self.loss * _TIE:
+            self.best, self.result = x, result
+
+    def widen(self, step: float, low: float, high: float) -> None:
+        """Step outwards while the best point is at an edge, then fit parabolas around it."""
+        for direction, edge in ((1, max), (-1, min)):
+            while self.best == edge(self.losses) and low <= self.best + direction * step <= high:
+                before = self.loss
+                self.visit(self.best + direction * step)
+                if direction < 0 and self.loss > before * (1 - _WORTH_A_STEP):
+                    break  # small values level off, and only get harder to solve
+        misled = False
+        for _ in range(2):
+            points = sorted(self.losses)
+            place = points.index(self.best)
+            if not 0 < place < len(points) - 1:
+                return
+            a, b = (points[place + side] - self.best for side in (-1, 1))
+            rise_a, rise_b = (self.losses[points[place + side]] - self.loss for side in (-1, 1))
+            curve = (rise_b / b - rise_a / a) / (b - a)
+            if not 0 < curve < math.inf:
+                return
+            move = min(max((a - rise_a / a / curve) / 2, a / 2), b / 2)
+            if misled:  # the curve is lopsided, so try the wider gap instead
+                move = max(a, b, key=abs) / 4
+            elif curve * move**2 <= _WORTH_A_STEP * self.loss or abs(move) < 0.01 * step:
+                return
+            self.visit(tried := self.best + move)
+            misled = self.losses[tried] > 1.02 * self.loss
+
+
+class Choice(NamedTuple):
+    """The best solution that a search found; None if every solve failed."""
+
+    loss: float
+    solution: Solution | None
+
+
+def choose_alpha(
+    solver: Solver, holdout: Holdout, loss: Loss, alphas: Alphas, track: Track = untracked
+) -> Choice:
+    """Take the best of the listed values, or else search over powers of ten."""
+
+    def attempt(x: float) -> tuple[float, Solution | None]:
+        solution = solver.solve(x if alphas.values else solver.unit * 10**x, holdout)
+        return loss(solution), solution
+
+    search = Search(attempt)
+    center = min(math.log10(alphas.start / solver.unit), 0) if alphas.start else -1.5
+    # A count of mistakes is rugged, so that search looks further before it trusts a slope.
+    offsets = (0, 1, -1, -2, -3, -4, -5) if loss.mistakes and not alphas.start else (0, 1)
+    for x in track(alphas.values or [center + offset for offset in offsets], "Choosing alpha"):
+        search.visit(x)
+    if not alphas.values and search.result is not None:
+        search.widen(1.0, -10, 5)
+    return Choice(search.loss, search.result)
+
+
+def clearly_better(challenger: Array, holder: Array, weights: Array, errors: float) -> bool:
+    """Compare two models' losses on the same rows: is the gain above so many standard errors?"""
+    shares, gains = weights / weights.sum(), holder - challenger
+    gain = np.sum(shares * gains)
+    noise = np.sqrt(np.sum((shares * (gains - gain)) ** 2))
+    return bool(gain > errors * noise + (1 - _TIE) * np.sum(shares * holder))
