@@ -42,6 +42,18 @@ def problem(Model=ml.MLMRegressor, n_rows=30, n_features=3, seed=0):
     return X, np.digitize(y, [-0.4, 0.4]) if Model in CLASSIFIERS else y
 
 
+def easy(n_rows=200, seed=0):
+    """Return a problem on which a clean fit scores R² 0.98."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, 3))
+    return X, np.sin(X[:, 0]) + X[:, 1] + 0.1 * rng.normal(size=n_rows)
+
+
+def coverage(model, X, y, level=0.9):
+    low, high = model.predict_interval(X, level)
+    return np.mean((low <= y) & (y <= high), axis=0)
+
+
 def quick(Model, **settings):
     """Return an estimator that searches for nothing."""
     given = {"alpha": 0.1, "gamma": 0.5, "graph_alpha": 0.1, "n_neighbors": 5, "graph_power": 1}
@@ -59,8 +71,9 @@ def close(actual, expected, tolerance=1e-9):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance, equal_nan=False)
 
 
-def peak_bytes(job):
-    job()  # compiling allocates too
+def peak_bytes(job, warm=True):
+    if warm:
+        job()  # compiling allocates too
     tracemalloc.start()
     try:
         job()

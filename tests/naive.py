@@ -85,3 +85,34 @@ def lloyd(X, centers, weights, n_steps):
             [np.average(X[labels == j], 0, weights[labels == j]) for j in range(len(centers))]
         )
     return centers, cdist(X, centers).argmin(axis=1)
+
+
+def learned_distance(X, Z, weights, amplitudes):
+    (w, b, c, d, caps), (a1, a2, a3) = weights, amplitudes
+    D = np.minimum(np.abs(X[:, None] - Z), caps)
+    r = np.sqrt(D**2 @ w)
+    bounded = a1 * (1 - (1 + r) * np.exp(-r)) + a2 * (1 - np.exp(-r)) + a3 * (1 - np.exp(-D @ b))
+    return bounded + D @ c + D**2 @ d
+
+
+def gaussian_cost(G, Y):
+    """−log likelihood of the contrasts of Y, at the best overall variance, up to a constant."""
+    C = np.c_[-np.ones(len(G) - 1), np.eye(len(G) - 1)]
+    misfit = np.sum(C @ Y * np.linalg.solve(C @ G @ C.T, C @ Y))
+    return (len(C) * np.log(misfit) + np.linalg.slogdet(C @ G @ C.T)[1]) / 2
+
+
+def left_out_cost(G, Y, weights, slope, task):
+    """Refit without each row, and score its target."""
+    total = 0.0
+    for i, rest in enumerate(~np.eye(len(G), dtype=bool)):
+        coef, intercept = bordered(G[rest][:, rest], Y[rest], 0, weights[rest])
+        scores, truth = (G[i, rest] @ coef + intercept)[None], Y[[i]]
+        if task == "residuals":
+            total += weights[i] * np.sum((scores - truth) ** 2)
+            continue
+        if task == "multilabel":
+            scores, truth = np.r_[scores, 1 - scores].T, np.r_[truth, 1 - truth].T
+        odds = np.log1p(np.exp(10 * scores)) ** slope
+        total -= 0.4 * weights[i] * np.sum(truth * np.log(odds / odds.sum(axis=1, keepdims=True)))
+    return len(G) / 2 * np.log(total) if task == "residuals" else total

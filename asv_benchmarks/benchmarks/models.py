@@ -26,6 +26,7 @@ def moons(n_labels=None):
 CASES = {
     "mlm_paper": lambda: (minlearn.MLMRegressor(1000, **PAPER), smooth(20_000)),
     "mlm_default": lambda: (minlearn.MLMRegressor(), smooth(1200)),
+    "mlm_local": lambda: (minlearn.MLMRegressor(), smooth(30_000)),
     "mlm_classifier": lambda: (minlearn.MLMClassifier(500, scaling=None), moons()),
     "rls_iterative": lambda: (minlearn.RLSRegressor(n_references=1.0, **GIVEN), smooth(6000)),
     "rls_reduced": lambda: (minlearn.RLSRegressor(n_references=500, **GIVEN), smooth(100_000)),

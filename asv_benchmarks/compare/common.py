@@ -61,6 +61,10 @@ def seconds(job, repeats=3):
     return min(times)
 
 
+def geometric_mean(values):
+    return np.exp(np.log(values).mean(axis=0))
+
+
 def row(*cells):
     """Print a row of a Markdown table."""
     texts = (
@@ -78,10 +82,10 @@ def header(*names):
     print("|" + "---|" * len(names))
 
 
-def run(sections):
-    """Run the sections named on the command line, or all of them."""
-    by_name = {section.__name__: section for section in sections}
+def run(sections, others=()):
+    """Run the sections named on the command line, or else all but the `others`."""
+    by_name = {section.__name__: section for section in [*sections, *others]}
     if unknown := set(sys.argv[1:]) - set(by_name):
         sys.exit(f"No section {sorted(unknown)}. Choose among: {', '.join(by_name)}.")
-    for name in sys.argv[1:] or by_name:
+    for name in sys.argv[1:] or list(by_name)[: len(sections)]:
         by_name[name]()

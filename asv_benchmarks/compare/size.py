@@ -103,17 +103,22 @@ def laplacian():
     row(f"`LapRLSClassifier()`, 100,000 moons points, 100 labels ({score:.1%} right)", time, peak)
 
 
-def fit_default(n_rows):
-    X, y = smooth(n_rows + 5000)
+def fit_default(n_rows, n_features):
+    X, y = smooth(n_rows + 5000, n_features)
     model = minlearn.MLMRegressor()
+    minlearn.MLMRegressor().fit(X[:300], y[:300])  # load the compiled loops
     time = seconds(lambda: model.fit(X[5000:], y[5000:]), 1)
-    return time, peak_megabytes(), np.mean((model.predict(X[:5000]) - y[:5000]) ** 2)
+    peak, error = peak_megabytes(), np.mean((model.predict(X[:5000]) - y[:5000]) ** 2)
+    with tempfile.TemporaryDirectory() as folder:
+        minlearn.save(model, path := Path(folder, "model.npz"))
+        return time, peak, error, path.stat().st_size / 1e6
 
 
 def defaults():
-    for n_rows in (2000, 4000, 4001, 16_000, 64_000):
-        time, peak, error = apart(fit_default, n_rows)
-        row(f"`MLMRegressor()`, {n_rows:,} rows (MSE {error:.4f})", time, peak)
+    for n_rows, n_features in [*((n, 8) for n in (1200, 2400, 2401, 100_000, 10**6)), (30_000, 10)]:
+        time, peak, error, size = apart(fit_default, n_rows, n_features)
+        work = f"`MLMRegressor()`, {n_rows:,} rows × {n_features}"
+        row(f"{work} (MSE {error:.4f}, file {size:.1f} MB)", time, peak)
 
 
 def dask():

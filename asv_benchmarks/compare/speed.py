@@ -6,7 +6,7 @@ import sys
 import tempfile
 
 import numpy as np
-from common import PAPER, header, load, row, run, seconds, smooth, split, standardized
+from common import PAPER, header, load, row, run, seconds, smooth, standardized
 from scipy.linalg import blas
 from scipy.optimize import least_squares
 from scipy.spatial.distance import cdist
@@ -173,18 +173,6 @@ def laplacian():
     )
 
 
-def default_fit():
-    from accuracy import tuned_svm
-
-    for name in ("kin8nm", "cpu_act", "california_housing"):
-        X, y, _, _ = split(*load(f"regression/{name}"), seed=0, most=1200)
-        ours, theirs = (
-            seconds(lambda m=m, X=X, y=y: m.fit(X, y), 2)
-            for m in (minlearn.MLMRegressor(), tuned_svm(X.shape[1], classes=False))
-        )
-        compare(f"Default MLM fit, 1,200 rows of {name}", ours, "SVR search", theirs, "3×")
-
-
 def floors():
     """Each job beside the one step that it cannot do without."""
     X, y = smooth(200_000)
@@ -206,6 +194,7 @@ def threads():
     jobs = {
         "MLM fit": "model.fit(X, y)",
         "MLM predict": "model.predict(X)",
+        "Default MLM, 20,000 rows": "minlearn.MLMRegressor().fit(X, y).predict(X[:5000])",
         "Distances": "minlearn.pairwise_distances(X, X[:1000])",
         "k-means": "minlearn.KMeans(256, init=X[:256], max_iter=50, tol=0).fit(X)",
     }
@@ -224,4 +213,4 @@ def threads():
 
 if __name__ == "__main__":
     header("Work", "minlearn, s", "Beside", "Its time, s", "Speed-up", "Target")
-    run([mlm, distances, startup, rls, real_exact, kmeans, laplacian, default_fit, floors, threads])
+    run([mlm, distances, startup, rls, real_exact, kmeans, laplacian, floors, threads])

@@ -1,12 +1,13 @@
 """The family of functions that is fitted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from .._numerics import Array, linalg
 from .features import Features
 from .kernels import Kernel
+from .ramps import NO_RAMPS, Ramps
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Basis:
     points: Array  # the scaled references, or their column numbers in precomputed input
     intercept: bool
     penalty: str
+    ramps: Ramps = NO_RAMPS  # further columns of the features, beside the kernel's
+    ramp_variances: Array = field(default_factory=lambda: np.empty(0))  # 1 / their penalties
 
 
 def penalty_for(kernel: Kernel, intercept: bool, Z: Array, points: Array) -> str:

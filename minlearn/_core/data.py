@@ -27,6 +27,7 @@ class Data:
     weights: Any = None
     groups: Array | None = None  # a number for each row, always in memory
     n_classes: int = 0
+    warp: Callable[[Array], Array] | None = None  # appends a warped copy to the targets when read
 
     def __len__(self) -> int:
         return self.X.shape[0]
@@ -53,7 +54,12 @@ class Data:
         """Return X, Y and the weights of a few rows, as float64."""
         Y = self.y[:, None] == np.arange(self.n_classes) if self.n_classes else self.y
         weights = np.ones(len(self)) if self.weights is None else self.weights
-        return dense(self.X), dense(Y), dense(weights)
+        return dense(self.X), self.warp(dense(Y)) if self.warp else dense(Y), dense(weights)
+
+    def find(self, function: Callable[[Array, Array], Array]) -> Array:
+        """Return the rows of positive weight that ``function(X, Y)`` picks in each block."""
+        on_chunk = partial(_find, function, replace(self, X=0, y=0, weights=0, groups=None))
+        return np.concatenate(lazy.over_chunks(on_chunk, self.X, self.y, self.weights))
 
     def total(self, function: Callable[["Data", Track], Total], track: Track) -> Total:
         """Apply a function whose results add up over rows: at once, or to each Dask chunk."""
@@ -68,6 +74,17 @@ class Data:
 def _pick(rows: Array, first_row: int, *chunks: Any) -> list[Any]:
     inside = rows[slice(*np.searchsorted(rows, (first_row, first_row + len(chunks[0]))))]
     return [None if chunk is None else chunk[inside - first_row] for chunk in chunks]
+
+
+def _find(
+    function: Callable[..., Array], like: Data, first_row: int, X: Any, y: Any, w: Any
+) -> Array:
+    chunk, found = replace(like, X=X, y=y, weights=w), []
+    for rows in blocks(len(chunk), max(X.shape[1], like.n_classes)):
+        X, Y, weights = chunk[rows].read()
+        used = np.flatnonzero(weights)
+        found += [first_row + rows.start + used[function(X[used], Y[used])]] if len(used) else []
+    return np.concatenate([np.arange(0), *found])
 
 
 def _on_chunk(function: Callable[..., Total], like: Data, _: int, X: Any, y: Any, w: Any) -> Total:

@@ -17,6 +17,8 @@ CODE = 3  # v, as the name of a category
 LEVEL = 4  # 1 where v = p
 CYCLE = 5  # sin(v − p)
 
+CODE_GAIN = 2.0**30  # puts any two codes further apart than the learned distance's cap
+
 
 @dataclass(frozen=True)
 class Features(Cached):

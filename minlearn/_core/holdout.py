@@ -32,7 +32,7 @@ def capped(weights: Array) -> Array:
     n_capped = np.arange(min(len(weights), int(np.ceil(1 / share - 1e-9))))
     rest = np.cumsum(falling[::-1])[::-1][n_capped]
     caps = share * rest / (1 - share * n_capped)
-    return np.minimum(weights, caps[falling[n_capped] <= caps].max(initial=0.0) or np.inf)
+    return np.minimum(weights, caps[falling[n_capped] <= caps * (1 + 1e-9)][:1])
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Holdout:
     places: Array  # each case's place among the sample's distinct rows
     removed: Array  # the weight that leaves the fit with each case
     groups: Array | None = None  # None: each case leaves alone
+    complete: bool = False  # whether every row of the data is in a case
 
     @classmethod
     def of(cls, sample: Sample, count: float = np.inf) -> "Holdout":
@@ -50,20 +51,32 @@ class Holdout:
         places = np.arange(int(max(len(sample) - count, 0)), len(sample))
         if sample.groups is None and not sample.replicates:
             cases = sample.last(len(places))
-            return cls(cases, places, cases.weights)
+            return cls(cases, places, cases.weights, None, cases.whole)
         if sample.groups is None:
             first, case = distinct(np.c_[sample.place, sample.Y])
             cases = replace(sample, X=sample.X[sample.place[first]], place=case)
             kept = np.flatnonzero(sample.place[first] >= places[0])
             one_row = cases.weights / np.bincount(case)
-            return cls(cases[kept], sample.place[first[kept]], one_row[kept])
+            return cls(
+                cases[kept],
+                sample.place[first[kept]],
+                one_row[kept],
+                None,
+                sample.whole and len(kept) == len(first),
+            )
         first, case = distinct(np.c_[sample.place, sample.groups].astype(float))
         cases = replace(sample, X=sample.X[sample.place[first]], place=case)
         groups = np.unique(sample.groups[first], return_inverse=True)[1]
         turns = np.random.default_rng(0).permutation(groups.max() + 1)[groups]
         n_groups = np.searchsorted(np.cumsum(np.bincount(turns)), count) + 1
         kept = np.flatnonzero(turns < max(n_groups, _FEWEST_GROUPS))
-        return cls(cases[kept], sample.place[first[kept]], cases.weights[kept], groups[kept])
+        return cls(
+            cases[kept],
+            sample.place[first[kept]],
+            cases.weights[kept],
+            groups[kept],
+            sample.whole and len(kept) == len(first),
+        )
 
     @staticmethod
     def folds(sample: Sample, n_folds: int) -> Array:
@@ -76,6 +89,11 @@ class Holdout:
 
     def __len__(self) -> int:
         return len(self.places)
+
+    @cached_property
+    def truth(self) -> Array:
+        """Each case's mean target."""
+        return self.cases.mean()
 
     @cached_property
     def weights(self) -> Array:

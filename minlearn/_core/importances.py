@@ -1,25 +1,53 @@
 """How much of a model's variation each of the user's columns accounts for."""
 
+import itertools
+
 import numpy as np
 
 from .._numerics import Array, linalg
 from .._numerics.memory import blocks
 from . import limits
-from .features import reciprocal
+from .features import ASINH, NUMBER, reciprocal
+from .kernels import Learned
 from .model import Model
 from .sample import Sample
 from .targets import OutputDistances
 
+_MOST_SWAPPED = 300  # columns; of a wider table, those with the largest weights
+
 
 def importances(model: Model, sample: Sample) -> Array:
     """Return each column's share, measured at some of the sample's rows."""
-    energy = _by_slopes(model, sample.last(limits.IMPORTANCE_ROWS).X)
+    X, features = sample.last(limits.IMPORTANCE_ROWS).X, model.basis.features
+    # Slopes need numbers, and a model that is no more than its kernel expansion.
+    plain = np.isin(features.kind, (NUMBER, ASINH)).all() and not isinstance(
+        model.basis.kernel, Learned
+    )
+    energy = (
+        _by_slopes(model, X)
+        if plain and model.warp is None and len(model.intercept) == model.targets.width
+        else _by_swaps(model, X)
+    )
     return energy / energy.sum() if energy.any() else np.full(len(energy), 1 / len(energy))
+
+
+def _by_swaps(model: Model, X: Array) -> Array:
+    """Return the mean squared change when a column is taken from another row (Sobol's index)."""
+    features, guess, energy = model.basis.features, model.predict(X), np.zeros(X.shape[1])
+    gains, used = reciprocal(guess.std(axis=0)), np.unique(features.source)
+    if features.mixing is not None and len(used) > _MOST_SWAPPED:
+        sizes = np.bincount(features.source, linalg.squared_norms(features.mixing))
+        used = np.argsort(-sizes, kind="stable")[:_MOST_SWAPPED]
+    for column, shift in itertools.product(used, (1, 2)):
+        swapped = X.copy()
+        swapped[:, column] = np.roll(X[:, column], shift)
+        energy[column] += np.sum(((model.predict(swapped) - guess) * gains) ** 2)
+    return energy
 
 
 def _by_slopes(model: Model, X: Array) -> Array:
     """Return each column's mean squared slope, per standard deviation."""
-    coef, features, guess = model.coef, model.basis.features, model.predict(X)
+    coef, features, guess = model.coef, model.basis.features, model.scores(X)
     guess -= guess.mean(axis=0)
     if isinstance(model.targets, OutputDistances):  # a linear map stands in for multilateration
         T = model.encoded(X)

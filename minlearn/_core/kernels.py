@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._numerics import Array, distances, linalg
+from .._numerics import Array, distances, learned_sum, linalg, threads
+from .._numerics.dispatch import frozen
 from .._numerics.distances import ABSOLUTES, KERNELS, METRICS, SQUARES, Form, distance_matrix
-from .._numerics.memory import blocks
+from .._numerics.memory import blocks, spans
 
 Expansion = Callable[[Array], Array]
 
@@ -75,7 +76,8 @@ class _OfDistance(Kernel):
     def _form(self) -> Form:
         raise NotImplementedError
 
-    def _slope(self, r: Array) -> Array:
+    def slope(self, r: Array) -> Array:
+        """Return k′(r)."""
         raise NotImplementedError
 
     @property
@@ -94,10 +96,10 @@ class _OfDistance(Kernel):
 
     def gradient(self, X: Array, Z: Array, coef: Array) -> Array:
         if self.norm == SQUARES:
-            return radial_gradient(self._slope, X, Z, coef)
+            return radial_gradient(self.slope, X, Z, coef)
         if self.norm != ABSOLUTES:
             return super().gradient(X, Z, coef)
-        slope = self._slope(distance_matrix(X, Z, "manhattan"))
+        slope = self.slope(distance_matrix(X, Z, "manhattan"))
         steps = (x[:, None] - z for x, z in zip(X.T, Z.T, strict=True))
         signs = (np.sign(step) * (np.abs(step) > zero_tolerance(step)) for step in steps)
         return np.transpose([linalg.matmul(slope * sign, coef) for sign in signs])
@@ -106,7 +108,9 @@ class _OfDistance(Kernel):
 def radial_gradient(slope: Callable[[Array], Array], X: Array, Z: Array, coef: Array) -> Array:
     """Return the slopes of Σ cⱼ k(‖x − zⱼ‖), given k′, leaving out references that coincide."""
     r = distance_matrix(X, Z)
-    pull = np.divide(slope(r), r, out=np.zeros_like(r), where=r > zero_tolerance(r))
+    slopes = slope(r)
+    r[r <= zero_tolerance(r)] = np.inf
+    pull = np.divide(slopes, r, out=r)
     X, Z = X - Z[0], Z - Z[0]
     pairs = zip(linalg.matmul(pull, coef).T, coef.T, strict=True)
     return np.array([X * t[:, None] - linalg.matmul(pull, Z * c[:, None]) for t, c in pairs])
@@ -128,7 +132,8 @@ class Radial(_OfDistance):
     def _form(self) -> Form:
         return Form(KERNELS[self.name].norm, KERNELS[self.name].shape, float(self.gamma))
 
-    def _slope(self, r: Array) -> Array:
+    def slope(self, r: Array) -> Array:
+        """Return k′(r)."""
         rate = self.gamma ** (1 / self.power)
         return rate * KERNELS[self.name].slope(rate * r)
 
@@ -144,8 +149,9 @@ class Distance(_OfDistance):
     def _form(self) -> Form:
         return METRICS[self.metric]._replace(gamma=-1.0)
 
-    def _slope(self, r: Array) -> Array:
-        return np.full_like(r, -1.0)
+    def slope(self, r: Array) -> Array:
+        """Return k′(r)."""
+        return np.array(-1.0)
 
 
 @dataclass(frozen=True)
@@ -235,6 +241,37 @@ class Custom(Kernel):
                 f"{len(Z)} rows. It must return one value for each pair of rows."
             )
         return _finite(values)
+
+
+@dataclass(frozen=True)
+class Learned(Kernel):
+    """Minus the learned distance, whose terms `learned_sum` describes."""
+
+    weights: Array  # (5, features)
+    amplitudes: Array  # (3,)
+    is_distance, definite = True, True
+
+    def fill(self, X: Array, tiles: Array, count: int, lower: bool = False) -> Array:
+        """Return `matrix` against `count` references that are already tiled."""
+        out = (np.zeros if lower else np.empty)((1, len(X), count))
+        return learned_sum.fill(X, tiles, self.weights, self.amplitudes, lower, out)
+
+    def matrix(self, X: Array, Z: Array, lower: bool = False) -> Array:
+        """Return a new (n, K) array of −δ; `lower` leaves the upper triangle out."""
+        return self.fill(X, distances.tiled(Z), len(Z), lower)
+
+    def expansion(self, Z: Array, coef: Array) -> Expansion:
+        """Prepare the function X ↦ ``matrix(X, Z) @ coef``."""
+        tiles = frozen(distances.tiled(Z))
+
+        def block(X: Array) -> Array:
+            return linalg.matmul(self.fill(X, tiles, len(Z)), coef)
+
+        def in_blocks(X: Array) -> Array:
+            parts = [X[rows] for rows in spans(len(X), 256)]
+            return np.vstack(threads.each(block, parts)) if len(parts) > 1 else block(X)
+
+        return in_blocks
 
 
 EUCLIDEAN = Distance("euclidean")

@@ -12,13 +12,23 @@ from . import limits
 from .data import Data
 
 
+def _bits(X: Array) -> Array:
+    """Return integers that are equal where the numbers are, and where both are gaps."""
+    return np.where(np.isnan(X), np.inf, X + 0.0).view(np.int64)  # adding zero turns −0 into 0
+
+
+def differs(X: Array, other: Array) -> Array:
+    """Compare cells, with gaps equal to each other."""
+    return _bits(X) != _bits(other)
+
+
 def sorted_order(X: Array) -> Array:
     """Sort rows by their values, first column first, with duplicates in their given order."""
     order = np.argsort(X[:, 0])
     if np.all(np.diff(X[order, 0]) > 0):
         return order
     # Map each float to bytes that compare as it does, so that one sort orders whole rows.
-    bits = (X + 0.0).view(np.int64)  # adding zero turns −0 into 0
+    bits = _bits(np.ascontiguousarray(X))
     for rows in blocks(*bits.shape):
         bits[rows] ^= (bits[rows] >> 63) | np.int64(-(2**63))
     keys = bits.byteswap(inplace=True) if np.little_endian else bits
@@ -27,10 +37,10 @@ def sorted_order(X: Array) -> Array:
 
 def distinct(X: Array) -> tuple[Array, Array]:
     """Return the first place of each distinct row, rising, and which of those each row equals."""
-    order = sorted_order(np.ascontiguousarray(X))
+    order = sorted_order(X)
     new = np.ones(len(X), dtype=bool)
     for rows in blocks(len(X) - 1, X.shape[1]):
-        new[1:][rows] = (X[order[1:][rows]] != X[order[:-1][rows]]).any(axis=1)
+        new[1:][rows] = differs(X[order[1:][rows]], X[order[:-1][rows]]).any(axis=1)
     first_of_row = np.empty(len(X), dtype=np.intp)
     first_of_row[order] = order[new][np.cumsum(new) - 1]
     is_first = first_of_row == np.arange(len(X))
@@ -73,10 +83,13 @@ class Sample:
     @classmethod
     def of(cls, data: Data, rows: Array, whole: bool, rng: np.random.Generator) -> "Sample":
         """Take these rising rows."""
+        n_rows, n_columns = len(rows), data.X.shape[1]
         require(
-            3 * len(rows) * data.X.shape[1],
-            f"Holding {len(rows):,} rows of {data.X.shape[1]:,} features",
-            "Lower n_references, or use fewer features.",
+            # Of a wide table, every row is a reference, and is copied by each step of the fit.
+            n_rows * ((16 if n_columns > n_rows else 3) * n_columns + 4 * data.n_classes),
+            f"Holding {n_rows:,} rows of {n_columns:,} features"
+            + (f" and {data.n_classes:,} classes" if data.n_classes else ""),
+            "Lower n_references, or use fewer features; sparse rows are made dense.",
         )
         part = data[slice(None) if len(rows) == len(data) else rows]
         X, Y, weights = part.read()
@@ -84,6 +97,11 @@ class Sample:
         order = rng.permutation(len(first))
         place = np.argsort(order)[place]
         return cls(X[first[order]], place, Y.copy(), weights.copy(), rows, whole, part.groups)
+
+    @classmethod
+    def unmerged(cls, X: Array, Y: Array, weights: Array, groups: Array | None = None) -> "Sample":
+        """Take rows as they stand, each as a distinct one."""
+        return cls(X, np.arange(len(X)), Y, weights, np.arange(len(X)), True, groups)
 
     def __len__(self) -> int:
         return len(self.X)
@@ -118,7 +136,9 @@ class Sample:
     @cached_property
     def first(self) -> Array:
         """For each distinct row, the first row drawn that equals it."""
-        return np.unique(self.place, return_index=True)[1]
+        first = np.full(len(self), len(self.place))
+        np.minimum.at(first, self.place, np.arange(len(self.place)))
+        return first
 
     def mean(self, encode: Callable[[Array], Array] = np.asarray) -> Array:
         """Return, for each distinct row, the weighted mean of ``encode(Y)`` over its duplicates."""

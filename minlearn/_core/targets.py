@@ -34,6 +34,11 @@ class Targets(Cached):
         """Return the (n, width) values to fit."""
         raise NotImplementedError
 
+    def decode_known(self, T: Array) -> Array:
+        """Decode held-out values, keeping NaN for the cases that could not be left out."""
+        known = np.isfinite(T).all(axis=1, keepdims=True)
+        return np.where(known, self.decode(np.where(known, T, 0.0)), np.nan)
+
     @property
     def n_sums(self) -> int:
         """The number of rows that `add_products` writes."""
@@ -98,8 +103,9 @@ class OutputDistances(Targets):
             scores = np.repeat(closeness.min(axis=1, keepdims=True) - 1, self.scale.size, axis=1)
             scores[:, self.points.argmax(axis=1)] = closeness
             return scores
-        parts = zip(self._locators, np.hsplit(T, len(self._locators)), strict=True)
-        return np.hstack([locate(distances) for locate, distances in parts]) * self.scale
+        parts = T.reshape(len(T), len(self._locators), -1).swapaxes(0, 1)
+        found = [locate(part) for locate, part in zip(self._locators, parts, strict=True)]
+        return np.concatenate(found, axis=1) * self.scale
 
     @cached_property
     def _locators(self) -> list[Callable[[Array], Array]]:

@@ -11,6 +11,7 @@ from .._core.model import Model
 from .._fitting.streaming import History
 from .._inputs import arrays, frames
 from .._inputs.parameters import Rule, check_parameters, generator
+from .._inputs.schema import Schema
 from .._numerics import Array
 from .._warnings import like_sklearn
 
@@ -33,6 +34,7 @@ class Fitted:
     """All that an estimator has learned."""
 
     attributes: dict[str, Any]  # the public ones, which the estimator shows as its own
+    schema: Schema
     target_shape: tuple[int, ...] = ()  # of one row of y
     models: tuple[Model, ...] = ()  # one, unless each target has its own; none for `KMeans`
     histories: tuple[History, ...] = ()  # one for each model; none for precomputed input
@@ -80,14 +82,24 @@ class Estimator:
         """Whether X holds values against the training rows, rather than features."""
         return False
 
-    def _start_fit(self, X: Any) -> tuple[Any, dict[str, Any], np.random.Generator]:
-        """Check the parameters and X; return X, its fitted attributes, and the random numbers."""
+    @property
+    def _takes_tables(self) -> bool:
+        """Whether X may hold text, dates and gaps."""
+        return self._estimator_type != "clusterer" and not self._pairwise
+
+    def _start_fit(self, X: Any) -> tuple[Any, Schema, dict[str, Any], np.random.Generator]:
+        """Check the parameters and X; return X as numbers, what it is like, and the generator."""
         check_parameters(self.get_params(), self._rules)
-        names, X = frames.feature_names(X), arrays.matrix(X)
-        attributes = {"n_features_in_": X.shape[1]}
-        if names is not None:
+        X = frames.computed(X)
+        if self._takes_tables:
+            schema, matrix = Schema.learn(X, getattr(self, "categorical_features", "auto"))
+        else:
+            matrix = arrays.matrix(X)
+            schema = Schema.of_numbers(matrix.shape[1], frames.names(X))
+        attributes = {"n_features_in_": matrix.shape[1]}
+        if (names := frames.feature_names(X)) is not None:
             attributes["feature_names_in_"] = names
-        return X, attributes, generator(self.random_state)
+        return matrix, schema, attributes, generator(self.random_state)
 
     def _adopt(self, fitted: Fitted) -> None:
         """Replace all the fitted state in one step, so that a failed fit changes nothing."""
@@ -107,8 +119,14 @@ class Estimator:
     def _check_query(self, X: Any) -> Any:
         """Check that X is like the training rows."""
         self._check_fitted()
-        frames.check_same_names(vars(self).get("feature_names_in_"), frames.feature_names(X))
-        X = arrays.matrix(X)
+        X, fitted = frames.computed(X), self._fitted
+        if (names := frames.names(X)) != fitted.schema.names:
+            frames.check_same_names(
+                fitted.attributes.get("feature_names_in_"), frames.feature_names(X)
+            )
+            frames.check_same_order(fitted.schema.names, names)
+        takes_tables = fitted.models and not fitted.models[0].basis.kernel.precomputed
+        X = fitted.schema.read(X) if takes_tables else arrays.matrix(X)
         if X.shape[1] != self.n_features_in_:
             columns = "a column for each training row" if self._pairwise else "the columns of fit"
             raise ValueError(
@@ -126,7 +144,9 @@ class Estimator:
             target_tags=utils.TargetTags(
                 required=kind != "clusterer", multi_output=kind == "regressor"
             ),
-            input_tags=utils.InputTags(sparse=True, pairwise=self._pairwise),
+            input_tags=utils.InputTags(
+                sparse=True, pairwise=self._pairwise, allow_nan=self._takes_tables
+            ),
             regressor_tags=utils.RegressorTags() if kind == "regressor" else None,
             classifier_tags=utils.ClassifierTags() if kind == "classifier" else None,
             transformer_tags=utils.TransformerTags() if kind == "clusterer" else None,

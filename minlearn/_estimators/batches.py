@@ -4,15 +4,23 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
+import numpy as np
+
+from .._core.data import Data
+from .._core.sample import differs
 from .._fitting.streaming import extend
 from .._inputs import arrays
 from .._inputs.parameters import check_parameters
+from .._warnings import warn
+from .base import Fitted
 from .classifier import Classifier
 from .progress import Progress
 from .regressor import Regressor
 from .supervised import Supervised
 
 Self = TypeVar("Self", bound="_Streaming")
+
+_UNLIKE = 0.25  # of a batch's rows; a shuffled stream brings far fewer that are new in kind
 
 
 class _UnlessPrecomputed:
@@ -27,14 +35,41 @@ class _UnlessPrecomputed:
         return self.method.__get__(model, owner)
 
 
+def _warn_if_unlike(fitted: Fitted, data: Data) -> None:
+    """Warn of what a batch holds that the model, as the first batch fixed it, cannot learn."""
+    past, features = fitted.histories[0].sample, fitted.models[0].basis.features
+    X, Y, _ = data[:: len(data) // 2000 + 1].read()
+    used = np.isin(np.arange(X.shape[1]), features.source[features.gain != 0])
+    constant = ~differs(past.X, past.X[0]).any(axis=0) & (past.whole | ~used)
+    V, outside = X[:, features.source], np.zeros(X.shape[1])
+    outside[features.source] = np.mean((features.low > V) | (features.high < V), axis=0)
+    new_levels = (fitted.schema.kinds == "category") & (np.mean(X == -1, axis=0) > _UNLIKE)
+    causes = {
+        "was constant in the first batch": constant & differs(X, past.X[0]).any(axis=0),
+        "now lies beyond its range in the first batch": outside > _UNLIKE,
+        "now has levels that the first batch lacked": new_levels,
+    }
+    label = fitted.schema.label
+    found = [f"X's {label(int(at.argmax()))} {cause}" for cause, at in causes.items() if at.any()]
+    if data.n_classes and np.any(new := ~past.Y.any(axis=0) & (Y.mean(axis=0) > _UNLIKE)):
+        name = fitted.attributes["classes_"][new].tolist()[0]
+        found.append(f"The class {name!r} was not in the first batch")
+    if found:
+        warn(
+            f"{'. '.join(found)}. The first batch fixed the references and the scaling, so the "
+            "model cannot learn this well. Start again from a large, shuffled batch, or use fit."
+        )
+
+
 class _Streaming(Supervised):
     def _add_batch(self: Self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
         if not self.__sklearn_is_fitted__():
-            return self._fit(X, y, sample_weight, self._fits, classes)
+            return self._fit(X, y, sample_weight, None, self._fits, classes)
         check_parameters(self.get_params(), self._rules)
         X, old, track = self._check_query(X), self._fitted, Progress(self.verbose).track
         weights = arrays.sample_weights(sample_weight, X)
         data, outcome = self._data(X, y, weights, self._outcome, classes)
+        _warn_if_unlike(old, data)
         parts = zip(old.models, old.histories, data.by_target(len(old.models)), strict=True)
         extended = [extend(model, past, outcome.task, part, track) for model, past, part in parts]
         models, histories = zip(*extended, strict=True)

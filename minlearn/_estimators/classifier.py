@@ -1,4 +1,4 @@
-"""What every classifier can do. It is a regression on one-hot codes, with a calibrated softmax."""
+"""What every classifier can do. It is a regression on one-hot codes, with a calibrated link."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ def _margins(models: tuple[Model, ...], outcome: Outcome, X: Array) -> Array:
 
 
 def _probabilities(models: tuple[Model, ...], outcome: Outcome, X: Array) -> Array:
-    return models[0].calibration.probabilities(models[0].predict(X), bool(outcome.shape))
+    return models[0].probabilities(X)
 
 
 class Classifier(Supervised):
@@ -28,6 +28,7 @@ class Classifier(Supervised):
     _estimator_type = "classifier"
     class_weight: Any
     classes_: Array
+    loo_proba_: Array
 
     def _labels(self, X: Any, y: Any, weights: Any, known: Array | None = None) -> tuple[Any, Any]:
         """Return the labels, and the rows' weights; `known` is `classes_` after a fit."""
@@ -52,6 +53,7 @@ class Classifier(Supervised):
             classes = known.classes
         elif classes is None:
             classes = labels.classes_in(y)
+            labels.check_count(len(classes), len(y))
         codes = y if shape else labels.encode(y, classes)
         weights = labels.weighted(self.class_weight, classes, codes, weights)
         data = Data(X, codes, weights, n_classes=0 if shape else len(classes))
@@ -74,6 +76,9 @@ class Classifier(Supervised):
     def decision_function(self, X: Any) -> Any:
         """Return each class's score, an estimate of its one-hot code.
 
+        With ``alpha="auto"``, or after `calibrate`, that is its probability. Otherwise it is the
+        least-squares fit itself.
+
         Parameters
         ----------
         X : array-like of shape (n, d)
@@ -87,10 +92,11 @@ class Classifier(Supervised):
         return self._map(_margins, X)
 
     def predict_proba(self, X: Any) -> Any:
-        """Return softmax(β × scores), with β chosen for the least out-of-sample log loss.
+        """Return softmax(g(scores) + bias), fitted for the least log loss on held-out rows.
 
-        The likeliest class is always the one that `predict` gives. Class and sample weights
-        shift the probabilities as if rows had been repeated.
+        g is a rising function, steep near 0 so that it reaches small risks. With an explicit
+        `alpha`, g is a straight line and there is no bias. The likeliest class is always the one
+        that `predict` gives. Weights shift the probabilities as if rows had been repeated.
 
         Parameters
         ----------

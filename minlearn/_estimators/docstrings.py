@@ -40,6 +40,8 @@ _ENTRIES = {
             ``"learned"`` learns a metric from the targets. ``"auto"`` takes whichever validates
             best, but means None where you fixed the geometry yourself: with an explicit `gamma`,
             a callable kernel, cosine distances or precomputed input.
+        categorical_features : "auto", or names, positions or a mask, default="auto"
+            Columns of text are always categories. This adds columns of numeric codes to them.
         {seed}""",
     "seed": """
         random_state : int, numpy generator or None, default=0

@@ -94,7 +94,7 @@ class KMeans(_Clusterer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "KMeans":
         """Find the clusters of X, of shape (N, d), with optional weights (N,). y is ignored."""
-        X, fitted, rng = self._start_fit(arrays.in_memory(X, "KMeans"))
+        X, schema, fitted, rng = self._start_fit(arrays.in_memory(X, "KMeans"))
         weights = arrays.sample_weights(sample_weight, X)
         weights = np.ones(X.shape[0]) if weights is None else dense(weights)
         if (
@@ -123,7 +123,7 @@ class KMeans(_Clusterer):
         fitted |= {"cluster_centers_": centers, "labels_": labels}
         fitted |= {"inertia_": inertia, "n_iter_": n_iter}
         progress.report(type(self).__name__, fitted)
-        self._adopt(Fitted(fitted))
+        self._adopt(Fitted(fitted, schema))
         return self
 
     def _n_runs(self, n_rows: int) -> int:

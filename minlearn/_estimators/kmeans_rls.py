@@ -6,9 +6,9 @@ from typing import Any
 from .._core import limits
 from .._core.kernels import Radial
 from .._fitting.fit import Fit
-from .._fitting.references import ReferenceRule
-from .._fitting.settings import Settings
+from .._fitting.settings import ReferenceRule, Settings
 from .._inputs.parameters import unless_auto
+from .._numerics import Array
 from .batches import StreamingClassifier, StreamingRegressor
 from .docstrings import documented
 from .supervised import Supervised
@@ -39,10 +39,11 @@ class _KMeansRLS(Supervised):
     alpha: Any = "auto"
     n_init: str | int = "auto"
     scaling: str | None = "auto"
+    categorical_features: Any = "auto"
     random_state: Any = 0
     verbose: bool = False
 
-    def _settings(self, task: str) -> Settings:
+    def _settings(self, task: str, kinds: Array) -> Settings:
         count, classes = unless_auto(self.n_clusters, int), task == "classification"
         rule = ReferenceRule(
             "centers",
@@ -53,13 +54,18 @@ class _KMeansRLS(Supervised):
         )
         kernel = Radial("rbf", unless_auto(self.gamma, float) or 1.0)
         return self._basic_settings(
-            task, kernel, self.gamma, references=rule, count_mistakes=classes
+            task,
+            kinds,
+            kernel,
+            self.gamma,
+            references=rule,
+            count_mistakes=classes and not isinstance(self.alpha, str),
         )
 
-    def _attributes(self, fits: list[Fit]) -> dict[str, Any]:
+    def _attributes(self, fits: list[Fit], references: Array) -> dict[str, Any]:
         return {
-            "cluster_centers_": fits[0].references,
-            "n_clusters_": len(fits[0].references),
+            "cluster_centers_": references.copy(),
+            "n_clusters_": len(references),
             "gamma_": fits[0].model.basis.kernel.gamma,
         }
 
@@ -94,9 +100,9 @@ class KMeansRLSRegressor(StreamingRegressor, _KMeansRLS):
 class KMeansRLSClassifier(StreamingClassifier, _KMeansRLS):
     """A small Gaussian network for classification: k-means centres, and an RLS output layer.
 
-    Each class's score is Σⱼ cⱼ exp(−γ‖x − μⱼ‖²) + b. γ and λ are chosen for the fewest
-    leave-one-out mistakes, with ties broken by squared error. Fitting takes O(NK²) time and O(K²)
-    memory, and a prediction O(K(d + C)).
+    Each class's score is Σⱼ cⱼ exp(−γ‖x − μⱼ‖²) + b. γ and λ are chosen by leave-one-out: for the
+    least squared error or, when `alpha` is given or listed, for the fewest mistakes. Fitting takes
+    O(NK²) time and O(K²) memory, and a prediction O(K(d + C)).
 
     Parameters
     ----------

@@ -61,7 +61,15 @@ class _LapRLS(KernelModel):
     edge_weights: str = "heat"
     normalize_graph: bool = True
 
-    def fit(self: Self, X: Any, y: Any, sample_weight: Any = None, graph: Any = None) -> Self:
+    def fit(
+        self: Self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        graph: Any = None,
+        *,
+        groups: Any = None,
+    ) -> Self:
         """Fit the model. If that fails or is interrupted, the estimator stays as it was.
 
         Parameters
@@ -75,6 +83,8 @@ class _LapRLS(KernelModel):
         graph : array-like or sparse matrix of shape (N, N), optional
             Edge weights of at least 0, in place of the neighbour graph. An edge runs both ways,
             with the larger of its two weights.
+        groups : array-like of shape (N,), optional
+            A label for each row. Choices are then judged on the labels of whole groups left out.
 
         Returns
         -------
@@ -101,7 +111,7 @@ class _LapRLS(KernelModel):
                 )
             return [result]
 
-        return self._fit(arrays.in_memory(X, "Laplacian RLS"), y, sample_weight, fits)
+        return self._fit(arrays.in_memory(X, "Laplacian RLS"), y, sample_weight, groups, fits)
 
 
 @_documented

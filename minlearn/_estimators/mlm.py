@@ -1,7 +1,7 @@
 """The Minimal Learning Machine (Souza Junior and others, 2013)."""
 
 import copy
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,7 +12,7 @@ from .._core.kernels import for_metric
 from .._core.model import Model
 from .._core.targets import OutputDistances
 from .._fitting.fit import Fit, fit
-from .._fitting.references import OutputRule
+from .._fitting.output_references import OutputRule
 from .._fitting.settings import Settings
 from .._inputs.parameters import RULES, Rule, one_of
 from .._numerics import Array
@@ -40,8 +40,11 @@ _documented = documented(
         How distances become a target: the global minimum of Eq. 6, the linearised equations, or
         the nearest output reference. ``"auto"`` is ``"nearest"`` for classes, ``"linear"`` for
         several targets that share output references, and otherwise ``"lm"``.
-    metric : {"euclidean", "manhattan", "chebyshev", "cosine", "precomputed"}, default="euclidean"
-        The distance between inputs. If precomputed, X is (N, N) at fit and (n, N) later.
+    metric : str, default="auto"
+        The distance between inputs. ``"auto"`` learns one from the targets, a weighted sum of
+        smooth, rough, tree-like, additive and linear terms; with `scaling` None or ``"standard"``
+        it is Euclidean. The others are ``"euclidean"``, ``"manhattan"``, ``"chebyshev"``,
+        ``"cosine"``, and ``"precomputed"``, where X is (N, N) at fit and (n, N) later.
     {common}""",
     mlm_attributes="""
     output_references_ : ndarray of shape (M, S)
@@ -60,7 +63,26 @@ def _targets(model: Model) -> OutputDistances:
 
 
 def _distances(models: tuple[Model, ...], outcome: Outcome, X: Array) -> Array:
-    return np.hstack([_targets(model).distances(model.encoded(X)) for model in models])
+    return np.hstack([_distances_of(model, X) for model in models])
+
+
+def _output_references(model: Model) -> Array:
+    targets = _targets(model)
+    return targets.points[targets.columns, : 1 if model.warp else None]
+
+
+def _distances_of(model: Model, X: Array) -> Array:
+    """Return δ = dB in y's units, moved by as much as a warp or local fits move the prediction."""
+    targets, T = _targets(model), model.encoded(X)
+    if model.corrections or model.warp:
+        before, after = targets.decode(T), model.scores(X)
+        if model.warp:
+            after[:, :1] = model.readout(after)
+        if targets.classes:  # the distance to a class's code falls by √2 as its chance goes to 1
+            T -= np.sqrt(2) * (after[:, : before.shape[1]] - before)
+        else:
+            T += targets.encode(after) - targets.encode(before)
+    return targets.distances(T)[:, : len(targets.columns) if model.warp else None]
 
 
 @dataclass(eq=False, repr=False)
@@ -71,8 +93,9 @@ class _MLM(Supervised):
     output_references: str | int = "auto"
     alpha: Any = "auto"
     solver: str = "auto"
-    metric: str = "euclidean"
+    metric: str = "auto"
     scaling: str | None = "auto"
+    categorical_features: Any = "auto"
     random_state: Any = 0
     verbose: bool = False
 
@@ -82,15 +105,17 @@ class _MLM(Supervised):
     def _pairwise(self) -> bool:
         return isinstance(self.metric, str) and self.metric == "precomputed"
 
-    def _settings(self, task: str) -> Settings:
+    def _settings(self, task: str, kinds: Array) -> Settings:
         asked = self.output_references
         method, count = (asked, 0) if isinstance(asked, str) else ("spread", int(asked))
         return self._basic_settings(
             task,
-            for_metric(self.metric),
+            kinds,
+            for_metric("euclidean" if self.metric == "auto" else self.metric),
             "auto",
             references=reference_rule(self.n_references, self.references),
             outputs=OutputRule(method, count, self.solver, task == "classification"),
+            learn_distance=self.metric == "auto" and self.scaling in ("auto", "learned"),
             solve=paper_or_spline,
             intercept=isinstance(self.alpha, str) or bool(np.any(self.alpha)),
         )
@@ -106,12 +131,12 @@ class _MLM(Supervised):
         apart = learns and self.output_references == "auto" and not by_metric
         parts = data.by_target(data.y.shape[1] if apart and data.y.shape[1] <= _FEW_TARGETS else 1)
         generators = [*(copy.deepcopy(rng) for _ in parts[1:]), rng]
-        return [fit(part, settings, g, track) for part, g in zip(parts, generators, strict=True)]
+        settings = replace(settings, n_targets=settings.n_targets // len(parts))
+        return [fit(part, settings, g, track)[0] for part, g in zip(parts, generators, strict=True)]
 
-    def _attributes(self, fits: list[Fit]) -> dict[str, Any]:
-        targets = [_targets(each.model) for each in fits]
-        points = np.hstack([each.points[each.columns] for each in targets])
-        return {"solver_": targets[0].solver, "output_references_": points}
+    def _attributes(self, fits: list[Fit], references: Array) -> dict[str, Any]:
+        points = np.hstack([_output_references(each.model) for each in fits])
+        return {"solver_": _targets(fits[0].model).solver, "output_references_": points}
 
     def predict_distances(self, X: Any) -> Any:
         """Estimate the distances from each row's target to the output references (Eq. 4).

@@ -5,9 +5,23 @@ from typing import Any
 import numpy as np
 
 from .._core.data import Data
+from .._core.model import Model
 from .._inputs import arrays
 from .._inputs.parameters import check_parameters
+from .._numerics import Array
+from .._warnings import warn
 from .supervised import Outcome, Supervised, predicted
+
+
+def _quantiles(models: tuple[Model, ...], outcome: Outcome, levels: Array, X: Array) -> Array:
+    values = np.hstack([model.quantiles(X, levels) for model in models])
+    return values.reshape(len(X), *outcome.shape, len(levels))
+
+
+def _with_deviations(models: tuple[Model, ...], outcome: Outcome, X: Array) -> Array:
+    means = [model.predict(X) for model in models]
+    deviations = [m.errors.deviations(X, mean) for m, mean in zip(models, means, strict=True)]
+    return np.stack([outcome.answers(np.hstack(v)) for v in (means, deviations)], axis=-1)
 
 
 class Regressor(Supervised):
@@ -36,26 +50,68 @@ class Regressor(Supervised):
         _check_width(Y, outcome.shape)
         return Data(X, Y, weights), outcome
 
-    def predict(self, X: Any) -> Any:
-        """Predict the targets, at a cost of O(Kd) a row.
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Predict the mean of each target, at a cost of O(Kd) a row.
 
         Parameters
         ----------
         X : array-like of shape (n, d)
+        return_std : bool, default=False
+            Whether to return the standard deviation of a new observation too. It comes from the
+            model of the errors that `predict_quantiles` describes.
 
         Returns
         -------
-        ndarray of shape (n,) or (n, S), as y was
+        mean : ndarray of shape (n,) or (n, S), as y was
             A lazy Dask array if X is one.
+        std : the same, if `return_std`
         """
-        return self._map(predicted, X)
+        if not return_std:
+            return self._map(predicted, X)
+        both = self._map(_with_deviations, X)
+        return both[..., 0], both[..., 1]
+
+    def predict_quantiles(self, X: Any, quantiles: Any) -> Any:
+        """Predict quantiles of a new observation at each row. They never cross.
+
+        Quantile q is f(x) + s(x) × the q-th quantile of the held-out errors over their own s. The
+        scale s follows the noise, and grows with the distance from the training rows. The first
+        call learns it, in about a tenth of a second; a row then costs O(Kd + 600²).
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        quantiles : float or array-like of shape (Q,)
+            Each between 0 and 1.
+
+        Returns
+        -------
+        ndarray of shape (n, Q), or (n, S, Q) if y was 2-D
+
+        Examples
+        --------
+        >>> from minlearn import MLMRegressor, datasets
+        >>> X, y = datasets.make_smoothed_parity(300)
+        >>> MLMRegressor().fit(X, y).predict_quantiles(X[:5], [0.1, 0.5, 0.9]).shape
+        (5, 3)
+        """
+        check_parameters({"quantiles": quantiles})
+        self._check_fitted()
+        levels = np.atleast_1d(np.asarray(quantiles, dtype=np.float64))
+        n_errors = min(len(model.errors.errors) for model in self._fitted.models)
+        if (cover := np.abs(2 * levels - 1).max()) > n_errors / (n_errors + 1) + 1e-12:
+            warn(
+                f"Only {n_errors} out-of-sample errors are known, too few to promise a range that "
+                f"covers {cover:.4g}. Ask for less, or fit on more rows."
+            )
+        return self._map(_quantiles, X, levels)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
-        """Predict a range for each target: the prediction ± a quantile of out-of-sample errors.
+        """Predict a range for each target, between two of `predict_quantiles`.
 
-        The promise is coverage *on average*: of new rows drawn like the training rows, about
-        `level` fall inside. It does not hold at each point. The width is the same everywhere, so
-        it is too narrow where the noise is high, and far from the training data.
+        It is wider where the noise is higher and where training rows are scarce, and may be
+        lopsided. About `level` of new rows fall inside, if they are drawn as the training rows
+        were. For new subjects, fit with ``groups``; for later times, use `calibrate`.
 
         Parameters
         ----------
@@ -68,10 +124,8 @@ class Regressor(Supervised):
         low, high : ndarray of shape (n,) or (n, S)
         """
         check_parameters({"level": level})
-        center = self.predict(X)
-        half = np.hstack([model.calibration.half_widths(level) for model in self._fitted.models])
-        half = half.reshape(self._fitted.target_shape)
-        return center - half, center + half
+        ends = self.predict_quantiles(X, [(1 - level) / 2, min((1 + level) / 2, 1 - 1e-16)])
+        return ends[..., 0], ends[..., 1]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R² = 1 − Σw(y − ŷ)² / Σw(y − ȳ)², averaged over the targets."""

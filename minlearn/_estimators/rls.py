@@ -7,6 +7,7 @@ from .._core.kernels import Custom, named
 from .._fitting.fit import Fit
 from .._fitting.settings import Settings
 from .._inputs.parameters import unless_auto
+from .._numerics import Array
 from .batches import StreamingClassifier, StreamingRegressor
 from .docstrings import documented
 from .supervised import Supervised, reference_rule
@@ -36,6 +37,7 @@ class KernelModel(Supervised):
     n_references: str | int | float = "auto"
     references: Any = "auto"
     scaling: str | None = "auto"
+    categorical_features: Any = "auto"
     random_state: Any = 0
     verbose: bool = False
 
@@ -43,21 +45,24 @@ class KernelModel(Supervised):
     def _pairwise(self) -> bool:
         return isinstance(self.kernel, str) and self.kernel == "precomputed"
 
-    def _settings(self, task: str) -> Settings:
+    def _settings(self, task: str, kinds: Array) -> Settings:
         numbers = unless_auto(self.gamma, float) or 1.0, int(self.degree), float(self.coef0)
         return self._basic_settings(
             task,
+            kinds,
             Custom(self.kernel) if callable(self.kernel) else named(self.kernel, *numbers),
             self.gamma,
             references=reference_rule(self.n_references, self.references),
             intercept=bool(self.fit_intercept),
+            alpha_per_target=bool(getattr(self, "alpha_per_target", False)),
         )
 
-    def _attributes(self, fits: list[Fit]) -> dict[str, Any]:
+    def _attributes(self, fits: list[Fit], references: Array) -> dict[str, Any]:
         return {"gamma_": fits[0].model.basis.kernel.gamma}
 
 
 @_documented
+@dataclass(eq=False, repr=False, kw_only=True)
 class RLSRegressor(StreamingRegressor, KernelModel):
     """Regularized Least Squares for regression.
 
@@ -71,6 +76,9 @@ class RLSRegressor(StreamingRegressor, KernelModel):
     Parameters
     ----------
     {rls}
+    alpha_per_target : bool, default=False
+        Whether each target chooses its own λ, at a shared γ, as in scikit-learn's ``RidgeCV``.
+        `alpha_` is then an array, and each target costs a solve of its own.
 
     Attributes
     ----------
@@ -86,6 +94,8 @@ class RLSRegressor(StreamingRegressor, KernelModel):
     >>> model.predict([[0], [1], [2]]).round(3).tolist()
     [0.4, 1.4, 0.775]
     """
+
+    alpha_per_target: bool = False
 
 
 @_documented

@@ -91,7 +91,9 @@ def load(path: str | os.PathLike[str]) -> Any:
         if not all(key.endswith("_") and key[0] != "_" for key in state["attributes"]):
             raise ValueError("it holds unknown attributes")
         model._adopt(Fitted(**state))
-        model.predict(np.zeros((1, model.n_features_in_)))  # the parts must fit together
+        row = np.zeros((1, model.n_features_in_))
+        for part in model._fitted.models or [model]:  # they must fit together
+            part.predict(row)
     except MemoryError:
         raise
     except Exception as error:

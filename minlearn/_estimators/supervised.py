@@ -1,6 +1,8 @@
 """What all supervised estimators share. Each supplies only its `Settings`, and how to read y."""
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple, TypeVar
@@ -11,15 +13,16 @@ from .._core import Track, limits
 from .._core.data import Data, map_rows
 from .._core.importances import importances
 from .._core.kernels import Kernel
+from .._core.link import Probabilities
 from .._core.model import Model
+from .._fitting.calibration import recalibrated
 from .._fitting.fit import Fit, fit
-from .._fitting.references import ReferenceRule
-from .._fitting.settings import Settings
-from .._inputs import arrays, pairwise
+from .._fitting.settings import ReferenceRule, Settings
+from .._inputs import arrays, labels, pairwise
 from .._numerics import Array
 from .._solvers.tuning import Alphas
 from .base import Estimator, Fitted
-from .progress import Progress
+from .progress import Progress, describe
 
 Self = TypeVar("Self", bound="Supervised")
 
@@ -65,7 +68,7 @@ class Supervised(Estimator):
     references_: Array
     loo_predictions_: Array
 
-    def _settings(self, task: str) -> Settings:
+    def _settings(self, task: str, kinds: Array) -> Settings:
         """Describe the model to the core."""
         raise NotImplementedError
 
@@ -75,7 +78,7 @@ class Supervised(Estimator):
         """Check y, against what an earlier fit has made `known` of it."""
         raise NotImplementedError
 
-    def _attributes(self, fits: list[Fit]) -> dict[str, Any]:
+    def _attributes(self, fits: list[Fit], references: Array) -> dict[str, Any]:
         """Return the fitted attributes that only this model has."""
         raise NotImplementedError
 
@@ -83,9 +86,11 @@ class Supervised(Estimator):
         self, data: Data, settings: Settings, rng: np.random.Generator, track: Track
     ) -> list[Fit]:
         """Fit one model, or one for each target."""
-        return [fit(data, settings, rng, track)]
+        return fit(data, settings, rng, track)
 
-    def _basic_settings(self, task: str, kernel: Kernel, gamma: Any, **rest: Any) -> Settings:
+    def _basic_settings(
+        self, task: str, kinds: Array, kernel: Kernel, gamma: Any, **rest: Any
+    ) -> Settings:
         """Translate the parameters that every model reads alike."""
         scaling, auto_gamma = self.scaling, isinstance(gamma, str)
         if scaling == "auto" and not (kernel.scalable and auto_gamma):
@@ -99,59 +104,104 @@ class Supervised(Estimator):
         else:
             alphas = Alphas() if isinstance(self.alpha, str) else Alphas.given(self.alpha)
         find_gamma = auto_gamma and kernel.gamma is not None
-        return Settings(task, kernel, alphas, scaling, find_gamma=find_gamma, **rest)
+        return Settings(task, kernel, alphas, scaling, kinds=kinds, find_gamma=find_gamma, **rest)
 
-    def fit(self: Self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self: Self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit the model. If that fails or is interrupted, the estimator stays as it was.
 
         Parameters
         ----------
         X : array-like of shape (N, d)
-            An array, list, frame, sparse matrix, memory map or Dask array.
+            A frame, array, list, sparse matrix, memory map or Dask array. Columns may hold
+            numbers, text, dates and gaps.
         y : array-like of shape (N,) or (N, S)
             Targets, or labels. For a classifier, a 2-D y holds a 0 or 1 for each label.
         sample_weight : array-like of shape (N,), optional
             A weight of 2 counts a row twice, and 0 leaves it out.
+        groups : array-like of shape (N,), optional
+            A label for each row, such as its patient. Every automatic choice, interval and
+            probability is then judged on whole groups left out, and so describes new groups.
 
         Returns
         -------
         self
         """
-        return self._fit(X, y, sample_weight, self._fits)
+        return self._fit(X, y, sample_weight, groups, self._fits)
 
     def _fit(
         self: Self,
         X: Any,
         y: Any,
         sample_weight: Any,
+        groups: Any,
         make_fits: Callable[[Data, Settings, np.random.Generator, Track], list[Fit]],
         classes: Any = None,
     ) -> Self:
-        X, attributes, rng = self._start_fit(X)
+        X, schema, attributes, rng = self._start_fit(X)
         data, outcome = self._data(X, y, arrays.sample_weights(sample_weight, X), None, classes)
-        settings, progress = self._settings(outcome.task), Progress(self.verbose)
+        data, progress = (
+            replace(data, groups=labels.groups(groups, len(data))),
+            Progress(self.verbose),
+        )
+        settings = self._settings(outcome.task, schema.kinds)
+        settings = replace(settings, n_targets=math.prod(outcome.shape))
         if settings.kernel.precomputed:
             pairwise.check_precomputed(X, settings.kernel.is_distance)
         fits = make_fits(data, settings, rng, progress.track)
 
         models = tuple(each.model for each in fits)
         alphas, scalings = [m.alpha for m in models], {m.basis.features.scaling for m in models}
+        one_alpha = len(set(alphas)) == 1 and not getattr(self, "alpha_per_target", False)
+        shown = fits[0].references
         attributes |= {
-            "alpha_": alphas[0] if len(set(alphas)) == 1 else np.array(alphas),
+            "alpha_": alphas[0] if one_alpha else np.array(alphas),
             "scaling_": scalings.pop() if len(scalings) == 1 else "learned",
-            "references_": np.array(fits[0].references),
-            "n_references_": len(fits[0].references),
+            "references_": np.array(shown) if shown.ndim == 1 else schema.restore(shown),
+            "n_references_": len(shown),
         }
-        attributes |= fits[0].details | self._attributes(fits)
+        attributes |= fits[0].details | self._attributes(fits, attributes["references_"])
         if outcome.classes is not None:
             attributes["classes_"] = outcome.classes
-        if len(loo := [each.loo for each in fits if each.loo is not None]) == len(fits):
-            attributes["loo_predictions_"] = outcome.answers(np.hstack(loo))
+        if settings.alphas.searched:
+            attributes |= _left_out(fits, data, outcome)
         if "unreached_" in attributes:
-            attributes["transduction_"] = outcome.answers(map_rows(models[0].predict, X))
-        progress.report(type(self).__name__, attributes)
+            attributes["transduction_"] = map_rows(partial(predicted, models, outcome), X)
+        progress.report(type(self).__name__, attributes, (describe(each, schema) for each in fits))
         histories = tuple(each.history for each in fits if each.history)
-        self._adopt(Fitted(attributes, outcome.shape, models, histories))
+        self._adopt(Fitted(attributes, schema, outcome.shape, models, histories))
+        return self
+
+    def calibrate(self: Self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Refit only the intervals or probabilities, on rows that the model has not seen.
+
+        Use it when new rows will differ from the training rows as these do: for rows in time
+        order, pass the latest. A classifier's `predict` follows its new probabilities. If this
+        fails, the model stays as it was. It costs what predicting these rows does.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        y : array-like of shape (n,) or (n, S)
+        sample_weight : array-like of shape (n,), optional
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from minlearn import MLMRegressor, datasets
+        >>> X, y = datasets.make_smoothed_parity(400)
+        >>> model = MLMRegressor().fit(X[:200], y[:200]).calibrate(X[200:300], y[200:300])
+        >>> low, high = model.predict_interval(X[300:])
+        """
+        X, old = self._check_query(X), self._fitted
+        data, outcome = self._data(X, y, arrays.sample_weights(sample_weight, X), self._outcome)
+        pasts = [history.sample for history in old.histories] or [None] * len(old.models)
+        parts = zip(old.models, data.by_target(len(old.models)), pasts, strict=True)
+        models = tuple(recalibrated(model, part, outcome.task, past) for model, part, past in parts)
+        histories = tuple(replace(history, recalibrate=False) for history in old.histories)
+        self._adopt(replace(old, models=models, histories=histories))
         return self
 
     @property
@@ -170,7 +220,10 @@ class Supervised(Estimator):
 
     @property
     def feature_importances_(self) -> Array:
-        """Each feature's share of the model's mean squared slope, per standard deviation.
+        """Each column's share of the variation in the model's predictions.
+
+        It is the mean squared change when that column alone is taken from another row; for a
+        fixed kernel on numbers, the mean squared slope per standard deviation.
 
         The shares sum to 1. They are computed when asked for, on a few hundred training rows.
         """
@@ -179,6 +232,24 @@ class Supervised(Estimator):
             raise AttributeError("feature_importances_ needs features, not precomputed input.")
         pairs = zip(self._fitted.models, self._fitted.histories, strict=True)
         return np.mean([importances(model, past.sample) for model, past in pairs], axis=0)
+
+
+def _left_out(fits: list[Fit], data: Data, outcome: Outcome) -> dict[str, Array]:
+    """Return the ``loo_`` attributes, if the search has left out every row that has weight."""
+    parts = []
+    for model, _, _, holdout, held_out, _ in fits:
+        cases = holdout.cases
+        if not holdout.complete or not np.isfinite(held_out).all():
+            return {}
+        parts.append(scores := np.empty((len(data), held_out.shape[1])))
+        scores[cases.rows] = held_out[cases.place]
+        if len(unused := np.setdiff1d(np.arange(len(data)), cases.rows)):
+            scores[unused] = map_rows(model.scores, data[unused].X)
+    pairs = zip(fits, parts, strict=True)
+    found = {"loo_predictions_": outcome.answers(np.hstack([f.model.readout(s) for f, s in pairs]))}
+    if isinstance(link := fits[0].model.calibration, Probabilities):
+        found["loo_proba_"] = link(parts[0])
+    return found
 
 
 def predicted(models: tuple[Model, ...], outcome: Outcome, X: Array) -> Array:

@@ -8,11 +8,15 @@ from .._core import Track, limits
 from .._core.features import moments
 from .._core.holdout import capped
 from .._core.kernels import Kernel, Radial
-from .._numerics import Array, neighbors
-from .._numerics.distances import SQUARES
-from .._solvers.problem import Problem
+from .._core.sample import Sample
+from .._numerics import Array, linalg, neighbors
+from .._numerics.distances import SQUARES, distance_matrix
+from .._solvers.problem import Problem, Solution
 from .._solvers.routes import holdout_for, solver_for
 from .._solvers.tuning import Alphas, Choice, Search, choose_alpha
+from .settings import Settings
+
+_MOST_STRETCHED = 10  # features; more are left to the learned scaling and its prior
 
 
 def _typical(kernel: Kernel, Z: Array, weights: Array) -> float:
@@ -27,7 +31,64 @@ def _typical(kernel: Kernel, Z: Array, weights: Array) -> float:
     return 1 / float(size) if size > 1e-300 else 1.0
 
 
-def search(problem: Problem, alphas: Alphas, track: Track) -> float:
+def choose(
+    problem: Problem, pool: Sample, settings: Settings, track: Track
+) -> tuple[Problem, float]:
+    """Return the problem at the best width, and the optimism of any widths for single features."""
+    kernel, features = problem.basis.kernel, problem.basis.features
+    if settings.use_unlabeled:
+        return problem.with_gamma(_from_spacing(kernel, features(pool.X))), 1.0
+    gamma, solution = _search(problem, settings.alphas, track)
+    problem, (n, d) = problem.with_gamma(gamma), problem.Z.shape
+    free = settings.scaling in ("auto", "learned") and kernel.norm == SQUARES
+    few = problem.exact and problem.loss.likelihood and 1 < d <= min(n / 3, _MOST_STRETCHED)
+    if not (solution and free and few):
+        return problem, 1.0
+    weight = features.weight * _stretches(problem, solution.alpha)
+    basis = replace(problem.basis, features=replace(features, weight=weight, scaling="learned"))
+    return replace(problem, basis=basis).with_references(problem.sample, np.arange(n)), 1 + d / n
+
+
+def _stretches(problem: Problem, alpha: float) -> Array:
+    """Give each feature a width of its own, by the likelihood under this very kernel.
+
+    The learned distance is rough, and misjudges how slowly a smooth function changes along a
+    feature. On a few rows without noise, as in a surrogate model, that is what matters most.
+    """
+    from scipy.optimize import minimize
+
+    kernel, Z, sample, unit = problem.basis.kernel, problem.Z, problem.sample, problem.loss.unit
+    assert isinstance(kernel, Radial)
+    T, weights = sample.mean(problem.loss.targets.encode) / unit, capped(sample.weights)
+    squares, n = (Z[:, None] - Z) ** 2, len(Z)
+
+    def cost(x: Array) -> tuple[float, Array]:
+        V, ridge, spread = (
+            Z * np.exp(x[1:]),
+            np.exp(x[0]) * weights.mean() / weights,
+            x[1:] - x[1:].mean(),
+        )
+        P = linalg.add_to_diagonal(kernel.matrix(V, V), ridge)
+        if (log_determinant := linalg.invert(P)) is None:
+            return 1e10, x
+        v = linalg.mirror(P).sum(axis=1)
+        P -= np.outer(v, v) / v.sum()
+        coef = linalg.matmul(P, T)
+        misfits = np.abs(np.sum(coef * T, axis=0)) + 1e-12
+        M = P - (n - 1) * linalg.matmul(coef / misfits, coef.T) / len(misfits)
+        r = distance_matrix(V, V)
+        slopes = np.einsum("ij,ijf->f", M * kernel.slope(r) / (r + 1e-300), squares) * np.exp(
+            2 * x[1:]
+        )
+        value = (n - 1) * np.log(misfits).mean() + log_determinant + np.log(v.sum())
+        return value + np.sum(spread**2), np.r_[np.sum(M.diagonal() * ridge), slopes + 2 * spread]
+
+    start = np.r_[np.log(alpha / weights.mean()).clip(-16, 4), np.zeros(Z.shape[1])]
+    bounds = [(-18, 5)] + [(-3, 3)] * Z.shape[1]  # below e⁻¹⁸, rounding would steer
+    return np.exp(minimize(cost, start, jac=True, bounds=bounds, tol=1e-6).x[1:])
+
+
+def _search(problem: Problem, alphas: Alphas, track: Track) -> tuple[float, Solution | None]:
     """Search in factors of 4 around the typical width, judging each at its own best ``alpha``."""
     sample, n_references, loss = problem.sample, len(problem.Z), problem.loss
     if problem.exact or n_references > limits.MOST_CLUSTERS:
@@ -39,7 +100,9 @@ def search(problem: Problem, alphas: Alphas, track: Track) -> float:
     typical = _typical(basis.kernel, basis.features(sample.X), capped(sample.weights))
 
     def attempt(x: float) -> tuple[float, Choice]:
-        best = None if loss.mistakes else widths.result and widths.result.solution
+        # Small problems are cheap, and have false optima, so each width starts afresh.
+        afresh = loss.mistakes or len(small.sample) <= limits.GRID_ROWS
+        best = None if afresh else widths.result and widths.result.solution
         solver = solver_for(small.with_gamma(typical * 4**x))
         choice = choose_alpha(solver, holdout, loss, replace(alphas, start=best and best.alpha))
         return choice.loss, choice
@@ -51,10 +114,10 @@ def search(problem: Problem, alphas: Alphas, track: Track) -> float:
         for x in (4, 5, 6):
             widths.visit(x)
     widths.widen(1.0, -6, 10)
-    return typical * 4**widths.best
+    return typical * 4**widths.best, widths.result and widths.result.solution
 
 
-def from_spacing(kernel: Kernel, Z: Array) -> float:
+def _from_spacing(kernel: Kernel, Z: Array) -> float:
     """Choose a width without labels, for when they are too few to tell.
 
     The kernel must bend within the reach of the graph, and still span the gaps between rows. So
@@ -62,7 +125,7 @@ def from_spacing(kernel: Kernel, Z: Array) -> float:
     """
     Z = Z[: limits.GRAPH_SEARCH_ROWS]
     typical = _typical(kernel, Z, np.ones(len(Z)))
-    near = neighbors.nearest_neighbors(Z, min(10, len(Z) - 1))[1]
+    near = neighbors.nearest_neighbors(Z, min(10, max(len(Z) // 4, 1), len(Z) - 1))[1]
     if not isinstance(kernel, Radial) or not near.any():
         return typical
     narrowing = np.sqrt(2 * (Z - Z[0]).var(axis=0).sum()) / near.mean()

@@ -15,8 +15,8 @@ from .._numerics import Array, linalg
 from .._solvers.problem import Problem
 from .._solvers.reduced import Reduced
 from . import references
-from .references import OutputRule, ReferenceRule
-from .settings import Settings
+from .output_references import OutputRule
+from .settings import ReferenceRule, Settings
 
 _FOLDS = 10
 _SHARES = np.arange(1, 21) / 20

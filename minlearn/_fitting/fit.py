@@ -5,86 +5,97 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import Track
+from .._core import Track, limits
 from .._core.basis import Basis, penalty_for
-from .._core.calibration import calibrate
-from .._core.data import Data, map_rows
-from .._core.features import Features, moments
-from .._core.holdout import capped
-from .._core.kernels import Kernel
+from .._core.data import Data
+from .._core.features import moments
+from .._core.holdout import Holdout, capped
+from .._core.kernels import Learned
 from .._core.model import Model
 from .._core.sample import Sample
 from .._core.targets import Centered, Targets
 from .._numerics import Array
-from .._solvers.problem import Loss, Problem, Solution
-from .._solvers.routes import Solved
-from . import bandwidth, references, sampling, scaling
+from .._solvers.problem import Loss, Problem
+from . import bandwidth, calibration, dependence, many_rows, metric_learning, references, sampling
 from .cross_validation import cross_validate
+from .draft import Draft
+from .logistic import with_log_odds
+from .metric_learning import Metric
 from .references import References
 from .settings import Settings
 from .streaming import History
+from .typos import without_typos
 
 
 class Fit(NamedTuple):
     """A model, and what was learned on the way to it."""
 
     model: Model
-    references: Array  # in the user's units
+    references: Array  # rows of X, or their numbers for precomputed input
     history: History | None
-    solution: Solution
-    loo: Array | None  # (N, S)
+    holdout: Holdout
+    held_out: Array  # the scores of the holdout's cases
     details: dict[str, Any]  # further fitted attributes
 
 
-def fit(data: Data, settings: Settings, rng: np.random.Generator, track: Track) -> Fit:
-    """Fit one model."""
-    rule, seed = settings.references, int(rng.integers(2**32))
+def fit(data: Data, settings: Settings, rng: np.random.Generator, track: Track) -> list[Fit]:
+    """Fit one model; or, with `alpha_per_target`, one for each target on the same basis."""
+    rule, alphas, seed = settings.references, settings.alphas, int(rng.integers(2**32))
     details: dict[str, Any] = {}
+    fits = []
 
     # 1. Sample the rows: a pool to draw references from, and labelled rows to judge choices on.
     pool, sample, count = sampling.draw(data, settings, rng)
+    if settings.may_drop_typos and (cleaned := without_typos(data, sample)):
+        data, (pool, sample, count) = cleaned, sampling.draw(cleaned, settings, rng)
+    flexible = alphas.searched or 3 * count > len(sample)  # enough to learn rows by heart
+    sample = dependence.mark(sample, data.n_classes, look_nearby=flexible)
 
-    # 2. Learn how to measure the distance between rows.
-    features, optimism = scaling.choose(settings, pool, sample, seed, track)
-    kernel = settings.kernel
+    # 2. Learn how to measure the distance between rows, and whether to warp the target.
+    metric = metric_learning.learn(settings, pool, sample, seed, track)
+    if metric.warp is not None:
+        data, sample = replace(data, warp=metric.warp), replace(sample, Y=metric.warp(sample.Y))
+    alphas = alphas.around(metric.alpha)
 
-    # 3. Choose the references.
+    # 3. Choose the references, and the kernel's width.
     if rule.size == "cv":
-        everything = _problem(data, sample, settings, features, kernel, References.all_of(sample))
+        everything = _problem(data, sample, settings, metric, References.all_of(sample))
         details["cv_results_"] = results = cross_validate(everything, settings, rng, track)
         count = int(results["n_references"][results["mse"].argmin()])
+    source, rare = sample, sampling.rare(sample)
     if settings.use_unlabeled:
-        chosen = references.among_unlabeled(data, pool, sample, rule, features, kernel, count, rng)
-    else:
-        chosen = references.choose(data, pool, rule, features, kernel, count, rng)
-    problem = _problem(data, sample, settings, features, kernel, chosen)
+        source, rare = references.with_unlabeled(pool, sample, rule, count), rare[:0]
+    chosen = references.choose(data, source, rare, rule, metric, count, rng)
+    problem = _problem(data, sample, settings, metric, chosen)
+    if settings.find_gamma:
+        problem, optimism = bandwidth.choose(problem, pool, settings, track)
+        metric = metric._replace(kernel=problem.basis.kernel, optimism=metric.optimism * optimism)
 
-    # 4. Choose the kernel's width.
-    if settings.find_gamma and settings.use_unlabeled:
-        problem = problem.with_gamma(bandwidth.from_spacing(kernel, features(pool.X)))
-    elif settings.find_gamma:
-        problem = problem.with_gamma(bandwidth.search(problem, settings.alphas, track))
-    if rule.automatic and settings.task == "classification" and not settings.use_unlabeled:
-        chosen = references.near_boundaries(problem, chosen, rng)
-        problem = _problem(data, sample, settings, features, problem.basis.kernel, chosen)
+    # 4. On many rows, add columns to the references, or move those to where classes meet.
+    learned = settings.may_go_local and isinstance(metric.kernel, Learned)
+    if local := learned and len(sample) > limits.EXACT_ROWS:
+        problem, alphas = many_rows.global_stage(problem, alphas)
+    elif rule.automatic and data.n_classes and not settings.use_unlabeled:
+        chosen = references.near_boundaries(problem, chosen, rare, rng)
+        problem = _problem(data, sample, settings, metric, chosen)
 
-    # 5. Solve, choosing alpha on the held-out rows.
-    solved = settings.solve(problem, settings.alphas, track)
-
-    # 6. Turn their errors into intervals or probabilities.
-    model, shown = _model(problem, solved, chosen, settings.task, optimism)
-    history = None if kernel.precomputed else History.start(pool, problem, solved, optimism)
-    loo = _loo(problem, solved.solution, model) if settings.alphas.searched else None
-    return Fit(model, shown, history, solved.solution, loo, details | (solved.details or {}))
+    # 5. Solve, choosing alpha on the held-out rows; refine; and calibrate on those rows' errors.
+    for part in problem.by_target() if settings.alpha_per_target else [problem]:
+        solved = settings.solve(part, alphas, track)
+        draft = Draft.of(part, solved)
+        if settings.may_fit_odds and data.n_classes == 2:
+            draft = with_log_odds(draft, track)
+        if local:
+            draft = many_rows.corrected(draft, seed, track)
+        model = calibration.finish(draft, settings, metric.warp, metric.optimism)
+        history = History.start(pool, draft, solved.equations, metric.optimism, settings)
+        outcome = history, draft.solution.holdout, draft.scores, {**details, **solved.details}
+        fits.append(Fit(*_in_given_order(model, chosen), *outcome))
+    return fits
 
 
 def _problem(
-    data: Data,
-    sample: Sample,
-    settings: Settings,
-    features: Features,
-    kernel: Kernel,
-    chosen: References,
+    data: Data, sample: Sample, settings: Settings, metric: Metric, chosen: References
 ) -> Problem:
     """Set up the least-squares problem on these references."""
     mean, spread = moments(sample.Y, capped(sample.row_weights))
@@ -94,35 +105,24 @@ def _problem(
     targets: Targets = Centered(mean if settings.intercept else np.zeros_like(mean))
     if settings.outputs is not None:
         targets = settings.outputs.targets(sample, chosen.Y, unit)
-    Z = features(chosen.X)
+    Z, kernel = metric.features(chosen.X), metric.kernel
     points = np.asarray(chosen.rows) if kernel.precomputed else Z
     penalty = penalty_for(kernel, settings.intercept, Z, points)
-    basis = Basis(features, kernel, points, settings.intercept, penalty)
-    loss = Loss(targets, unit, settings.count_mistakes)
+    basis = Basis(metric.features, kernel, points, settings.intercept, penalty)
+    few = (
+        3 < len(sample) <= limits.LIKELIHOOD_ROWS
+        and sample.groups is None
+        and not sample.replicates
+    )
+    loss = Loss(targets, unit, settings.count_mistakes, few and settings.may_use_likelihood)
     return Problem(data, sample, basis, Z, loss, chosen.exact)
 
 
-def _model(
-    problem: Problem, solved: Solved, chosen: References, task: str, optimism: float
-) -> tuple[Model, Array]:
-    """Return the calibrated model, and its references as the user sees them."""
-    basis, solution, targets = solved.basis, solved.solution, problem.loss.targets
-    # Undo the sample's shuffle, so that the references stand in the user's order.
-    order = np.argsort(problem.sample.first) if chosen.exact else np.arange(len(chosen.X))
-    basis, coef = replace(basis, points=basis.points[order]), solution.coef[order]
-    calibration = calibrate(solution.holdout, solution.held_out, targets, task, optimism)
-    model = Model(basis, targets, float(solution.alpha), coef, solution.intercept, calibration)
-    return model, basis.points if basis.kernel.precomputed else chosen.X[order]
-
-
-def _loo(problem: Problem, solution: Solution, model: Model) -> Array | None:
-    """Return the held-out prediction for each row of the data, if every row has one."""
-    sample, cases = problem.sample, solution.holdout.cases
-    complete = sample.whole and len(cases.rows) == len(sample.rows)
-    if not complete or not np.isfinite(solution.held_out).all():
-        return None
-    loo = np.empty((len(problem.data), sample.Y.shape[1]))
-    loo[cases.rows] = model.targets.decode(solution.held_out)[cases.place]
-    if len(unweighted := np.setdiff1d(np.arange(len(loo)), sample.rows)):
-        loo[unweighted] = map_rows(model.predict, problem.data[unweighted].X)
-    return loo
+def _in_given_order(model: Model, chosen: References) -> tuple[Model, Array]:
+    """Return the model and its references, unshuffled if they are the whole sample."""
+    basis, X = model.basis, chosen.X
+    if chosen.exact:
+        order = np.argsort(np.asarray(chosen.rows))
+        basis, X = replace(basis, points=basis.points[order]), X[order]
+        model = replace(model, basis=basis, coef=model.coef[order])
+    return model, basis.points if basis.kernel.precomputed else X

@@ -1,16 +1,15 @@
 """Choosing references: among the rows or as k-means centres, and among the targets."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from .._core import limits, untracked
 from .._core.data import Data
-from .._core.features import Features
-from .._core.kernels import EUCLIDEAN, Kernel
+from .._core.features import CYCLE, LEVEL, Features
+from .._core.kernels import Kernel
 from .._core.sample import Sample, distinct
-from .._core.targets import OutputDistances
 from .._numerics import Array, clustering, linalg
 from .._numerics.distances import distance_matrix
 from .._numerics.memory import blocks
@@ -18,34 +17,9 @@ from .._solvers.problem import Problem
 from .._solvers.routes import least_squares
 from .._solvers.tuning import Alphas
 from .._warnings import warn
-
-_OUTPUT_REFERENCES = 24  # for one target, these do as well as one for each row
-_MOST_OUTPUT_COLUMNS = 96  # shared among several targets, since each costs as much as a target
-
-
-@dataclass(frozen=True)
-class ReferenceRule:
-    """How many references there are, and how they are found."""
-
-    method: str = "auto"  # or "random", "maximin", "kmeans", "centers", or "given" `rows`
-    size: str = "auto"  # or "cv", or a "count" or a "share" given as `amount`
-    amount: float = 0  # for "auto", the most
-    rows: tuple[int, ...] = ()
-    n_init: int | None = None  # of k-means, for "centers"
-    per_class: bool = False
-
-    @property
-    def automatic(self) -> bool:
-        """Whether the user left both choices to us."""
-        return self.method == self.size == "auto"
-
-    def count(self, n_rows: int) -> int:
-        """Return the number of references to take from so many rows."""
-        if self.method == "given":
-            return len(self.rows)
-        if self.size == "share":
-            return max(1, round(self.amount * n_rows))
-        return n_rows if self.size == "cv" else min(int(self.amount), n_rows)
+from .metric_learning import Metric
+from .output_references import maximin
+from .settings import ReferenceRule
 
 
 class References(NamedTuple):
@@ -71,15 +45,15 @@ class References(NamedTuple):
 def choose(
     data: Data,
     pool: Sample,
+    rare: Array,
     rule: ReferenceRule,
-    features: Features,
-    kernel: Kernel,
+    metric: Metric,
     count: int,
     rng: np.random.Generator,
 ) -> References:
-    """Choose the references."""
+    """Choose the references. An automatic choice makes sure of the pool's `rare` rows."""
     if rule.method == "centers":
-        return References(_centers(rule, features(pool.X), pool, rng))
+        return References(_centers(rule, metric.features, pool, rng))
     if rule.method == "given":
         if max(rule.rows) >= len(data):
             raise ValueError(
@@ -90,25 +64,28 @@ def choose(
         return References(X[order], np.array(rule.rows), Y[order])
     if count == len(pool) and pool.whole:
         return References.all_of(pool)
-    return References.at(pool, places(rule.method, count, features, kernel, pool, rng))
+    picks = places(
+        "random" if count == len(pool) else rule.method,
+        count,
+        metric.features,
+        metric.kernel,
+        pool,
+        rng,
+    )
+    return References.at(pool, _including(rare, picks) if rule.method == "auto" else picks)
 
 
-def among_unlabeled(
-    data: Data,
-    pool: Sample,
-    labeled: Sample,
-    rule: ReferenceRule,
-    features: Features,
-    kernel: Kernel,
-    count: int,
-    rng: np.random.Generator,
-) -> References:
-    """Do as `choose` does, in a pool of which few rows are labelled."""
-    if rule.method != "given" and count == len(pool):
-        return References.at(pool, np.argsort(pool.first))  # in the user's order
-    if rule.method == "auto":
-        pool = labeled.last(count // 2) + pool  # the labelled rows matter most
-    return choose(data, replace(pool, whole=False), rule, features, kernel, count, rng)
+def _including(rare: Array, picks: Array) -> Array:
+    """Put rare rows in the place of the last picks, but of no more than half."""
+    missing = rare[~np.isin(rare, picks)][: len(picks) // 2]
+    return np.r_[picks[: len(picks) - len(missing)], missing]
+
+
+def with_unlabeled(pool: Sample, labeled: Sample, rule: ReferenceRule, count: int) -> Sample:
+    """Order a pool of which few rows are labelled, so that its first rows make good references."""
+    if count == len(pool):
+        return pool[np.argsort(pool.first)]  # all of them, in the user's order
+    return labeled.last(count // 2) + pool if rule.method == "auto" else replace(pool, whole=False)
 
 
 def places(
@@ -124,7 +101,7 @@ def places(
     Random and maximin choices are nested: the first K of a longer choice are a choice of K.
     """
     if method == "maximin":
-        return _maximin(kernel, features(sample.X), count, sample.rows[sample.first])
+        return maximin(kernel, features(sample.X), count, sample.rows[sample.first])
     if method != "kmeans" or count == len(sample):
         return np.arange(count)  # the sample is shuffled
     Z = features(sample.X)
@@ -138,23 +115,9 @@ def places(
     return np.array(picks)
 
 
-def _maximin(kernel: Kernel, X: Array, count: int, columns: Array | None = None) -> Array:
-    """Start at the first row, and keep adding the row farthest from those picked.
-
-    Distance is the kernel's own if it is one, and otherwise Euclidean. Precomputed distances need
-    the `columns` that belong to the rows of X.
-    """
-    measure = kernel if kernel.is_distance else EUCLIDEAN
-    points = columns if measure.precomputed and columns is not None else X
-    gaps, picks = np.full(len(X), np.inf), [0]
-    while len(picks) < min(count, len(X)):
-        gaps = np.minimum(gaps, -measure.matrix(X, points[picks[-1:]])[:, 0])
-        gaps[picks[-1]] = -np.inf
-        picks.append(int(np.argmax(gaps >= gaps.max() * (1 - 1e-9))))  # ties ignore rounding
-    return np.array(picks)
-
-
-def near_boundaries(problem: Problem, chosen: References, rng: np.random.Generator) -> References:
+def near_boundaries(
+    problem: Problem, chosen: References, rare: Array, rng: np.random.Generator
+) -> References:
     """Draw references in proportion to a small model's errors, since classes change only there."""
     sample, count = problem.sample, len(chosen.X)
     if len(sample) <= 1.5 * count:  # too few would be left to choose from
@@ -165,11 +128,14 @@ def near_boundaries(problem: Problem, chosen: References, rng: np.random.Generat
     guess = pilot.loss.targets.decode(expansion(pilot.basis.features(rest.X)) + solution.intercept)
     errors = rest.weights * linalg.squared_norms(guess - rest.mean())
     turns = rng.exponential(size=len(rest)) / (errors + 1e-300)
-    return References.at(rest, np.argsort(turns)[:count])
+    return References.at(sample, _including(rare, np.argsort(turns)[:count]))
 
 
-def _centers(rule: ReferenceRule, Z: Array, sample: Sample, rng: np.random.Generator) -> Array:
-    """Cluster the scaled rows Z, and return the clusters' means in the user's units."""
+def _centers(
+    rule: ReferenceRule, features: Features, sample: Sample, rng: np.random.Generator
+) -> Array:
+    """Cluster the rows' features, and return the clusters' means in the user's units."""
+    Z, unaveraged = features(sample.X), features.source[np.isin(features.kind, (LEVEL, CYCLE))]
     total = int(rule.amount)
     if rule.size == "auto":
         total = min(round(10 * len(Z) ** 0.5), limits.MOST_CLUSTERS)  # ample: the penalty smooths
@@ -191,7 +157,16 @@ def _centers(rule: ReferenceRule, Z: Array, sample: Sample, rng: np.random.Gener
         sums, mass = np.zeros((k, sample.X.shape[1])), np.bincount(labels, members[rows], k)
         origin = sample.X[rows[0]]
         np.add.at(sums, labels, members[rows, None] * (sample.X[rows] - origin))
-        centers.append(origin + sums[mass > 0] / mass[mass > 0, None])
+        means = origin + sums[mass > 0] / mass[mass > 0, None]
+        # Categories, dates and gaps have no mean, so there a centre takes its middle row's value.
+        if len(odd := np.union1d(np.flatnonzero(np.isnan(means).any(axis=0)), unaveraged)):
+            sums = np.zeros((k, Z.shape[1]))
+            np.add.at(sums, labels, members[rows, None] * Z[rows])
+            gaps = linalg.squared_norms(Z[rows] - sums[labels] / mass[labels, None])
+            order = np.lexsort((gaps, labels))
+            middle = rows[order[np.unique(labels[order], return_index=True)[1]]]
+            means[:, odd] = sample.X[middle][:, odd]
+        centers.append(means)
     stacked = np.vstack(centers)
     return stacked[distinct(stacked)[0]]
 
@@ -202,40 +177,3 @@ def _share(total: int, sizes: Array) -> Array:
     for turn, group in enumerate(np.argsort(sizes, kind="stable")):
         shares[group] = min(sizes[group], (total - shares.sum()) // (len(sizes) - turn))
     return shares
-
-
-@dataclass(frozen=True)
-class OutputRule:
-    """How the MLM's output references are found, and how their distances are decoded."""
-
-    method: str  # "auto", "paired", or "spread" for `count` of them
-    count: int
-    solver: str
-    classes: bool
-
-    def targets(self, sample: Sample, paired: Array | None, unit: Array) -> OutputDistances:
-        """Build the encoding.
-
-        `paired` holds the targets of the input references, or None when those are all the rows.
-        `unit` is each target's spread, which matters only when targets share a distance.
-        """
-        Y, weights, separate, solver = sample.Y, None, False, self.solver
-        n_targets = Y.shape[1]
-        if self.method == "paired":
-            points, weights = (Y, sample.row_weights) if paired is None else (paired, None)
-        elif self.classes:
-            points = np.eye(n_targets)
-        elif self.method == "auto" or n_targets == 1:
-            count = self.count or np.clip(_MOST_OUTPUT_COLUMNS // n_targets, 2, _OUTPUT_REFERENCES)
-            points, separate = np.linspace(Y.min(axis=0), Y.max(axis=0), int(count)), n_targets > 1
-        else:
-            options = Y[distinct(Y)[0]]
-            points = options[_maximin(EUCLIDEAN, options / unit, self.count)]
-        if solver == "auto":
-            solver = "nearest" if self.classes else "lm" if separate or n_targets == 1 else "linear"
-        first, columns = distinct(points)
-        scale = unit if n_targets > 1 else np.ones(1)
-        counts = np.bincount(columns, weights).astype(np.float64)
-        return OutputDistances(
-            points[first], counts, columns, scale, solver, separate, self.classes
-        )

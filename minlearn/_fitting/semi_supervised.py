@@ -7,6 +7,7 @@ import numpy as np
 
 from .._core import Track, limits
 from .._core.data import Data
+from .._core.holdout import capped
 from .._numerics import Array, linalg
 from .._numerics.memory import dense
 from .._solvers.graph import GraphSolver, can_validate
@@ -20,7 +21,7 @@ def fit_with_graph(
 ) -> Fit:
     """Fit to data in which the unlabelled rows have zero weight."""
     if graph.graph_alpha == 0:
-        plain = fit(data, settings, rng, track)
+        (plain,) = fit(data, settings, rng, track)
         Z = plain.model.basis.features(dense(data.X))
         usual = next(graph.graphs(Z, settings.kernel.precomputed))
         return plain._replace(details=usual.details(0.0, np.flatnonzero(data.weights)))
@@ -30,25 +31,30 @@ def fit_with_graph(
         rule = replace(rule, amount=limits.MOST_GRAPH_REFERENCES)
     with_graph = replace(settings, references=rule, solve=graph, use_unlabeled=True)
     # Both fits get the same random numbers, so the second is the very model that RLS would give.
-    smooth = fit(data, with_graph, copy.deepcopy(rng), track)
-    labels = smooth.solution.holdout.cases
+    (smooth,) = fit(data, with_graph, copy.deepcopy(rng), track)
+    labels = smooth.holdout.cases
     if graph.graph_alpha is not None or not can_validate(labels, data.n_classes > 0):
         return smooth
-    plain = fit(data, settings, rng, track)
+    (plain,) = fit(data, settings, rng, track)
     if _does_better(plain, smooth):
         return plain._replace(details=smooth.details | {"graph_alpha_": 0.0})
     return smooth
 
 
-def _errors(result: Fit) -> Array:
+def _errors(result: Fit, width: int) -> Array:
     """Return the squared error of each held-out row."""
-    cases, optimism = result.solution.holdout.cases, result.history and result.history.optimism
-    guess = result.model.targets.decode(np.nan_to_num(result.solution.held_out, nan=1e50))
-    return linalg.squared_norms(guess[cases.place] - cases.Y) * (optimism or 1.0) ** 2
+    cases, optimism = result.holdout.cases, result.history and result.history.optimism
+    guess = np.nan_to_num(result.held_out, nan=1e50)
+    return (
+        linalg.squared_norms(guess[cases.place, :width] - cases.Y[:, :width])
+        * (optimism or 1.0) ** 2
+    )
 
 
 def _does_better(plain: Fit, smooth: Fit) -> bool:
     """Compare on the rows that both held out; the graph wins a close call."""
-    ours, theirs = plain.solution.holdout.cases, smooth.solution.holdout.cases
+    ours, theirs = plain.holdout.cases, smooth.holdout.cases
     _, i, j = np.intersect1d(ours.rows, theirs.rows, return_indices=True)
-    return clearly_better(_errors(plain)[i], _errors(smooth)[j], ours.row_weights[i], errors=0.5)
+    width = min(ours.Y.shape[1], theirs.Y.shape[1])  # a warped copy does not count
+    errors = _errors(plain, width)[i], _errors(smooth, width)[j]
+    return clearly_better(*errors, capped(ours.row_weights[i]), errors=0.5)

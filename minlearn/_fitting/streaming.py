@@ -5,16 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._core import Track, limits
-from .._core.calibration import calibrate
 from .._core.data import Data
 from .._core.holdout import Holdout
 from .._core.model import Model
 from .._core.sample import Sample
 from .._core.targets import OutputDistances
+from .._core.variance import Variance
+from .._core.warp import Readout
 from .._solvers.problem import Loss, Problem
 from .._solvers.reduced import Equations, Reduced, gather
-from .._solvers.routes import Solved
 from .._warnings import warn
+from . import calibration, dependence
+from .draft import Draft
+from .settings import Settings
 
 _MOST_ROWS = 20_000  # kept for calibration, duplicates included
 
@@ -27,14 +30,23 @@ class History:
     n_rows: int
     optimism: float
     equations: Equations | None = None
+    biased_link: bool = False
+    recalibrate: bool = True  # False where held-out rows of the batches would not be honest
 
     @classmethod
-    def start(cls, pool: Sample, problem: Problem, solved: Solved, optimism: float) -> "History":
-        """Keep the rows or the sums, whichever is smaller."""
-        sums, n_rows = solved.equations, len(problem.data)
-        if problem.exact or (sums is not None and pool.whole and pool.X.size <= sums.gram.size):
-            return cls(pool, n_rows, optimism)
-        return cls(pool.last(limits.CALIBRATION_ROWS), n_rows, optimism, sums)
+    def start(
+        cls, pool: Sample, draft: Draft, sums: Equations | None, optimism: float, settings: Settings
+    ) -> "History | None":
+        """Keep the rows or the sums, whichever is smaller; nothing of precomputed input."""
+        problem, sample = draft.problem, draft.problem.sample
+        if problem.basis.kernel.precomputed:
+            return None
+        recalibrate = sample.groups is None and not draft.corrections
+        if problem.exact or (sums and sample.whole and sample.X.size <= sums.gram.size):
+            sums = None
+        else:
+            sample = (sample if sums else pool).last(limits.CALIBRATION_ROWS)
+        return cls(sample, len(problem.data), optimism, sums, settings.biased_link, recalibrate)
 
 
 def _mix(history: History, batch: Sample, n_rows: int, rng: np.random.Generator) -> Sample:
@@ -44,7 +56,8 @@ def _mix(history: History, batch: Sample, n_rows: int, rng: np.random.Generator)
     joined = (history.sample.last(size - min(n_new, len(batch))) + batch.last(n_new)).data()
     if len(joined) > _MOST_ROWS:
         joined = joined[np.sort(rng.choice(len(joined), _MOST_ROWS, replace=False))]
-    return Sample.draw(joined, rng, at_least=_MOST_ROWS)
+    mixed = Sample.draw(joined, rng, at_least=_MOST_ROWS)
+    return dependence.mark(mixed, n_classes=0, look_nearby=False)
 
 
 def extend(
@@ -52,7 +65,7 @@ def extend(
 ) -> tuple[Model, History]:
     """Return the model that all the rows so far would give, and its history."""
     basis, targets, alpha = model.basis, model.targets, model.alpha
-    rng = np.random.default_rng(history.n_rows)
+    rng, data = np.random.default_rng(history.n_rows), replace(data, warp=model.warp)
     batch = Sample.draw(data, rng, at_least=limits.CALIBRATION_ROWS)
     if isinstance(targets, OutputDistances) and not targets.classes:
         constant = np.ptp(targets.points, axis=0) == 0
@@ -75,8 +88,28 @@ def extend(
             "The running sums have lost precision, so this model may differ from one fit to all "
             "the rows. Start again from a larger first batch, or raise alpha."
         )
-    calibration = calibrate(solution.holdout, solution.held_out, targets, task, history.optimism)
-    return (
-        replace(model, coef=solution.coef, intercept=solution.intercept, calibration=calibration),
-        History(held, history.n_rows + len(data), history.optimism, sums),
+    # Log odds are no sum over rows. They are dropped, unless the link that needs them must stay.
+    odds = slice(len(model.intercept) if history.recalibrate else targets.width, None)
+    coef, intercept = (
+        np.c_[solution.coef, model.coef[:, odds]],
+        np.r_[solution.intercept, model.intercept[odds]],
     )
+    model = replace(model, coef=coef, intercept=intercept)
+    history = replace(history, sample=held, n_rows=history.n_rows + len(data), equations=sums)
+    if isinstance(readout := model.readout, Readout):
+        # A target that has now gone below the floor is no longer one to keep positive, or to warp.
+        if np.any(sunk := batch.Y.min(axis=0)[: len(readout.floor)] < np.minimum(readout.floor, 0)):
+            readout = replace(readout, floor=np.where(sunk, -np.inf, readout.floor), share=0.0)
+        model = replace(model, readout=readout)
+    if not history.recalibrate:
+        return model, history
+    rows = calibration.HeldOut.of(solution.holdout, targets.decode_known(solution.held_out), held)
+    if task == "regression":
+        assert isinstance(readout, Readout)
+        variance = Variance.of(basis, alpha, held, history.n_rows)
+        errors = calibration.residuals(rows, readout, history.optimism, variance, held)
+        return replace(model, calibration=errors), history
+    link = calibration.probabilities(rows, task, history.biased_link, history.optimism)
+    return replace(
+        model, readout=link if history.biased_link else readout, calibration=link
+    ), history

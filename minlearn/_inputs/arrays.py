@@ -5,6 +5,7 @@ never copied whole. Some messages hold phrases that scikit-learn's estimator che
 """
 
 import sys
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -29,17 +30,18 @@ def is_missing(value: Any) -> bool:
     return value is None or type(value).__name__ in ("NAType", "MaskedConstant") or value != value
 
 
-def _place(index: tuple[int, ...], names: list[Any] | None, first_row: int = 0) -> str:
+def column_label(column: int, names: Sequence[str]) -> str:
+    """Name a column in a message."""
+    named = column < len(names) and names[column] != str(column)
+    return f"column {column} ({names[column]!r})" if named else f"column {column}"
+
+
+def _place(index: tuple[int, ...], names: Sequence[str], first_row: int = 0) -> str:
     row = f"row {index[0] + first_row}"
-    if len(index) == 1:
-        return row
-    named = f" ({names[index[1]]!r})" if names and isinstance(names[index[1]], str) else ""
-    return f"{row}, column {index[1]}{named}"
+    return row if len(index) == 1 else f"{row}, {column_label(index[1], names)}"
 
 
-def _as_numbers(
-    values: Array, name: str, names: list[Any] | None = None, column: Any = ()
-) -> Array:
+def _as_numbers(values: Array, name: str, names: Sequence[str] = (), column: Any = ()) -> Array:
     """Return an array of a real type, with NaN for what is missing."""
     if values.dtype.kind in "biuf":
         return values
@@ -72,6 +74,9 @@ def _as_numbers(
 
 def as_array(values: Any, name: str) -> Array:
     """Convert to a NumPy array without losing a mask, or turning a list's numbers into text."""
+    if hasattr(type(values), "todense"):
+        values = values.todense()
+    values = frames.decoded(values)
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         filled = values.data.astype(np.float64 if values.dtype.kind == "f" else object)
         filled[np.ma.getmaskarray(values)] = np.nan
@@ -95,54 +100,58 @@ def _complain(value: float, name: str, where: str) -> ValueError:
 
 
 def _finite(
-    values: Array, first_row: int, name: str, names: list[Any] | None, allow_nan: bool
+    values: Array, first_row: int, name: str, names: Sequence[str], allow_nan: bool
 ) -> Array:
+    if type(values) is not np.ndarray:  # a Dask chunk may be masked or sparse
+        values = _as_numbers(as_array(values, name), name)
     if values.dtype.kind != "f" or not values.size:
         return values
     step = max(1, _BLOCK_ENTRIES * len(values) // values.size)
     for start in range(0, len(values), step):
         block = values[start : start + step]
         if not -_LARGEST <= float(block.min()) <= float(block.max()) <= _LARGEST:
-            size = np.abs(block, dtype=np.float64)
-            for index in np.argwhere(size > _LARGEST if allow_nan else ~(size <= _LARGEST))[:1]:
+            for index in np.argwhere(_unusable(block, allow_nan))[:1]:
                 where = _place(tuple(index), names, first_row + start)
                 raise _complain(block[tuple(index)], name, where)
     return values
 
 
-def numbers(values: Any, name: str, allow_nan: bool = False) -> Any:
+def _unusable(values: Array, allow_nan: bool) -> Array:
+    size = np.abs(values, dtype=np.float64)
+    return size > _LARGEST if allow_nan else ~(size <= _LARGEST)
+
+
+def numbers(values: Any, name: str, allow_nan: bool = False, names: Sequence[str] = ()) -> Any:
     """Return a finite NumPy or Dask array of a real type, of any shape."""
-    names = None
-    if lazy.is_lazy(values):
+    if frames.is_frame(values) and (names := frames.names(values)):
+        pairs = enumerate(frames.columns(values))
+        values = np.column_stack([_as_numbers(a, name, names, (j,)) for j, a in pairs])
+    elif lazy.is_lazy(values):
         if values.dtype.kind not in "biuf":
             raise ValueError(f"{name} must be numeric, not {values.dtype}. Convert it with astype.")
         values = lazy.in_row_chunks(values)
-    elif frames.is_frame(values) and len(values.columns):
-        names = list(values.columns)
-        pairs = enumerate(frames.columns(values))
-        values = np.column_stack([_as_numbers(a, name, names, (j,)) for j, (_, a) in pairs])
     else:
-        array = as_array(values.toarray() if is_sparse(values) else values, name)
-        if array.ndim == 0:
+        if not (array := as_array(values, name)).ndim:
             raise ValueError(f"{name} must be an array, list or frame; got {values!r:.60}.")
         values = _as_numbers(array, name)
     check = partial(_finite, name=name, names=names, allow_nan=allow_nan)
     return lazy.per_chunk(check, values, values.dtype)
 
 
-def _sparse_matrix(X: Any, name: str) -> Any:
+def _sparse_matrix(X: Any, name: str, allow_nan: bool) -> Any:
     from scipy.sparse import csr_matrix
 
     X = csr_matrix(X)
-    for entry in np.flatnonzero(~(np.abs(_as_numbers(X.data, name), dtype=float) <= _LARGEST))[:1]:
+    for entry in np.flatnonzero(_unusable(_as_numbers(X.data, name), allow_nan))[:1]:
         index = int(np.searchsorted(X.indptr, entry, side="right")) - 1, X.indices[entry]
-        raise _complain(X.data[entry], name, _place(index, None))
+        raise _complain(X.data[entry], name, _place(index, ()))
     return X
 
 
-def matrix(X: Any, name: str = "X") -> Any:
+def matrix(X: Any, name: str = "X", allow_nan: bool = False, names: Sequence[str] = ()) -> Any:
     """Return a finite 2-D NumPy array, CSR matrix or Dask array."""
-    X = _sparse_matrix(X, name) if is_sparse(X) and X.ndim == 2 else numbers(X, name)
+    sparse = is_sparse(X) and X.ndim == 2
+    X = _sparse_matrix(X, name, allow_nan) if sparse else numbers(X, name, allow_nan, names)
     if X.ndim != 2:
         raise ValueError(
             f"{name} must be 2-D, with a row for each sample, but its shape is {X.shape}. Reshape "

@@ -1,28 +1,80 @@
-"""pandas and polars frames, recognised without importing either."""
+"""pandas, polars and pyarrow tables, recognised without importing any of them."""
 
+import sys
 from typing import Any
 
 import numpy as np
 
 from .._numerics import Array
 
+_FEW_ROWS = 32  # up to so many, one conversion to objects beats asking pandas for each column
+
 
 def is_frame(X: Any) -> bool:
     """Say whether X is a table with named columns."""
-    return hasattr(type(X), "columns") and hasattr(type(X), "to_numpy")
+    kind = type(X)
+    return hasattr(kind, "column_names") or (hasattr(kind, "columns") and hasattr(kind, "to_numpy"))
 
 
-def columns(frame: Any) -> list[tuple[Any, Array]]:
-    """Return each column's name and values. Converting the whole would turn dates into numbers."""
-    pairs = frame.items() if hasattr(type(frame), "items") else ((c.name, c) for c in frame)
-    return [(name, np.asarray(column)) for name, column in pairs]
+def computed(X: Any) -> Any:
+    """Bring a Dask frame into memory, and return anything else as it is."""
+    lazy = isinstance(X, getattr(sys.modules.get("dask.dataframe"), "DataFrame", ()))
+    return X.compute() if lazy else X
+
+
+def _labels(frame: Any) -> list[Any]:
+    return list(frame.column_names if hasattr(type(frame), "column_names") else frame.columns)
+
+
+def names(X: Any) -> tuple[str, ...]:
+    """Return a frame's column names as text; nothing for an array."""
+    return tuple(map(str, _labels(X))) if is_frame(X) else ()
 
 
 def feature_names(X: Any) -> Array | None:
     """Return a frame's column names, if they are all strings."""
-    if is_frame(X) and len(X.columns) and all(isinstance(name, str) for name in X.columns):
-        return np.array(list(X.columns), dtype=object)
-    return None
+    labels = _labels(X) if is_frame(X) else []
+    return (
+        np.array(labels, dtype=object)
+        if labels and all(isinstance(n, str) for n in labels)
+        else None
+    )
+
+
+def decoded(column: Any) -> Any:
+    """Spell out a pyarrow dictionary, whose gaps NumPy would otherwise fill with some level."""
+    is_dictionary = hasattr(type(column), "cast") and hasattr(
+        getattr(column, "type", 0), "index_type"
+    )
+    return column.cast(column.type.value_type) if is_dictionary else column
+
+
+def columns(frame: Any) -> list[Array]:
+    """Return each column's values. Converting the whole would turn dates into numbers."""
+    if hasattr(type(frame), "column_names"):
+        return [np.asarray(decoded(column)) for column in frame.columns]
+    if not hasattr(type(frame), "items"):
+        return [np.asarray(column) for column in frame]
+    if len(frame) <= _FEW_ROWS and len(set(frame.dtypes)) > 1:
+        return list(frame.to_numpy(dtype=object).T)
+    if len(types := set(frame.dtypes)) == 1 and types.pop() == np.float64:
+        return list(frame.to_numpy().T)
+    return [np.asarray(column) for _, column in frame.items()]
+
+
+def categoricals(X: Any) -> list[int]:
+    """Return the positions of the columns whose type says that they are categories."""
+    types = getattr(X, "dtypes", None) if is_frame(X) else ()
+    words = (str(each).lower() for each in (X.schema.types if types is None else types))
+    return [j for j, word in enumerate(words) if word.startswith(("categ", "enum", "dictionary"))]
+
+
+def check_same_order(expected: tuple[str, ...], found: tuple[str, ...]) -> None:
+    """Raise if a column has moved, among names that are not all strings and so may be dropped."""
+    if expected != found and any(
+        a != b and a in expected for a, b in zip(found, expected, strict=False)
+    ):
+        check_same_names(np.array(expected, dtype=object), np.array(found, dtype=object))
 
 
 def check_same_names(expected: Array | None, found: Array | None) -> None:

@@ -1,6 +1,7 @@
 """Class labels: reading them, numbering them, weighting them, and telling which are absent."""
 
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,9 @@ import numpy as np
 from .._core import lazy
 from .._numerics import Array
 from .._warnings import like_sklearn, warn
-from . import arrays, frames
+from . import arrays, cells, frames
+
+_MANY_CLASSES = 2000  # up to so many, even one row for each is cheap to fit
 
 
 def read(y: Any, X: Any) -> Any:
@@ -16,10 +19,10 @@ def read(y: Any, X: Any) -> Any:
     arrays.require_y(y)
     if lazy.is_lazy(y):
         y = lazy.in_row_chunks(y)
-    elif arrays.is_sparse(y) or (frames.is_frame(y) and len(y.columns) > 1):
+    elif arrays.is_sparse(y) or (frames.is_frame(y) and len(frames.names(y)) > 1):
         y = arrays.numbers(y, "y")
     else:
-        y = arrays.as_array(y, "y")
+        y = _exactly(y)
     if y.ndim == 2 and y.shape[1] == 1:
         warn(
             "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
@@ -30,7 +33,17 @@ def read(y: Any, X: Any) -> Any:
     return y if y.ndim == 1 else lazy.per_chunk(_on_or_off, y, np.int8)
 
 
+def _exactly(labels: Any) -> Array:
+    """Convert labels. Beside a gap, whole numbers become floats, which merge the largest."""
+    y = arrays.as_array(labels, "y")
+    if y.dtype.kind == "f" and y.ndim == 1 and np.any(np.abs(y) >= 2.0**53):
+        listed = getattr(labels, "to_pylist", None) or getattr(labels, "to_list", None)
+        return np.array(listed() if listed else list(labels), dtype=object)
+    return y
+
+
 def _on_or_off(Y: Array, first_row: int) -> Array:
+    Y = arrays.as_array(Y, "y")
     for row in np.flatnonzero(~((Y == 0) | (Y == 1)).all(axis=1))[:1]:
         raise ValueError(
             f"Unknown label type: a 2-D y must hold only 0 and 1, a column for each label, but "
@@ -52,7 +65,7 @@ def unlabeled(y: Array, marker: Any) -> Array:
         if absent.any():
             return absent
         others = set(y.tolist()) - {-1}
-        plain = all(isinstance(label, (str, bytes)) or label >= 0 for label in others)
+        plain = not any(isinstance(label, Real) and float(label) < 0 for label in others)
         # −1 alone can only be the marker; beside one other class, it is a class.
         marker = -1 if plain and len(others) != 1 else None
     if marker is not None:
@@ -62,6 +75,7 @@ def unlabeled(y: Array, marker: Any) -> Array:
 
 def checked(y: Array, first_row: int = 0) -> Array:
     """Check labels, and give those held as objects their natural type."""
+    y = arrays.as_array(y, "y")  # a Dask chunk may be masked
     for row in np.flatnonzero(_missing(y))[:1]:
         raise ValueError(
             f"y contains NaN (a missing label) at row {first_row + row}. Drop the row, or use "
@@ -72,7 +86,10 @@ def checked(y: Array, first_row: int = 0) -> Array:
             raise ValueError("y mixes text and other labels. Convert them all to one type.")
         y = np.array(y.tolist())
     if y.ndim != 1 or (y.dtype.kind in "cO" and len(y)):
-        raise ValueError("Unknown label type. Labels must be integers, strings or booleans.")
+        raise ValueError(
+            f"Unknown label type: {type(y.flat[0]).__name__}. Convert the labels to integers, "
+            "strings or booleans."
+        )
     if y.dtype.kind == "f":
         for row in np.flatnonzero(np.isinf(y) | (y != np.round(y)))[:1]:
             raise ValueError(
@@ -90,6 +107,32 @@ def classes_in(y: Any) -> Array:
     """Return the sorted, distinct labels."""
     found = lazy.over_chunks(_unique, lazy.per_chunk(checked, y, y.dtype))
     return np.unique(np.concatenate([labels for labels in found if len(labels)]))
+
+
+def check_count(n_classes: int, n_rows: int) -> None:
+    """Refuse labels that are really IDs, before a column is made for each."""
+    if n_classes > max(_MANY_CLASSES, n_rows / 2):
+        raise ValueError(
+            f"y has {n_classes:,} classes in {n_rows:,} rows, so it looks like IDs. "
+            "Pass the column of labels, or use a regressor."
+        )
+
+
+def groups(values: Any, n_rows: int) -> Array | None:
+    """Return a number for each row's group, or None."""
+    if values is None:
+        return None
+    labels = _exactly(values.compute() if lazy.is_lazy(values) else values)
+    if labels.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(
+            f"groups has shape {labels.shape}, but X has {n_rows} rows. Give one label a row."
+        )
+    for row in np.flatnonzero(_missing(labels := labels.ravel()))[:1]:
+        raise ValueError(f"groups has a gap at row {row}. Give that row a group, if only its own.")
+    if labels.dtype == object:
+        found, places = cells.distinct(labels)
+        labels = np.array([str(cell.typed).strip() for cell in found])[places]
+    return np.unique(labels, return_inverse=True)[1]
 
 
 def _numbered(y: Array, first_row: int, classes: Array) -> Array:

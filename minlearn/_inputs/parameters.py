@@ -37,10 +37,13 @@ def _whole(least: int) -> Rule:
     )
 
 
+def _is_list(value: Any) -> bool:
+    return isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0) == 1
+
+
 def _list_of(item: Rule, words: str) -> Rule:
     def allows(value: Any) -> bool:
-        listed = isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0) == 1
-        return listed and len(value) > 0 and all(map(item.allows, value))
+        return _is_list(value) and len(value) > 0 and all(map(item.allows, value))
 
     return Rule(allows, words)
 
@@ -49,12 +52,19 @@ AUTO = one_of("auto")
 COUNT = _whole(1)
 _FLAG = Rule(lambda v: isinstance(v, (bool, np.bool_)), "True or False")
 _NOT_NEGATIVE = Rule(lambda v: _is_number(v) and v >= 0, "a number of at least 0")
+_SHARE = Rule(lambda v: _is_number(v) and 0 < v < 1, "between 0 and 1, such as 0.9")
 METRIC = one_of(*METRICS)
 SOLVER = one_of("lm", "linear", "nearest")
 _KERNEL = one_of(*KERNELS, "linear", "poly", "distance", "precomputed")
 
 RULES = {
     "alpha": AUTO | _NOT_NEGATIVE | _list_of(_NOT_NEGATIVE, "a list of such numbers"),
+    "alpha_per_target": _FLAG,
+    "categorical_features": AUTO
+    | Rule(
+        lambda v: _is_list(v) and all(isinstance(i, (str, Integral, np.bool_)) for i in v),
+        "a list of names or positions, or a mask",
+    ),
     "class_weight": one_of(None, "balanced")
     | Rule(
         lambda v: isinstance(v, Mapping) and all(map(_NOT_NEGATIVE.allows, v.values())),
@@ -70,9 +80,9 @@ RULES = {
     "init": one_of("k-means++", "random") | Rule(lambda v: np.ndim(v) == 2, "an array of centres"),
     "kernel": _KERNEL | Rule(callable, "a function of two blocks of rows"),
     "label_noise": Rule(lambda v: _is_number(v) and 0 <= v <= 1, "a share from 0 to 1"),
-    "level": Rule(lambda v: _is_number(v) and 0 < v < 1, "between 0 and 1, such as 0.9"),
+    "level": _SHARE,
     "max_iter": COUNT,
-    "metric": METRIC | one_of("precomputed"),
+    "metric": AUTO | METRIC | one_of("precomputed"),
     "n_angles": COUNT,
     "n_clusters": AUTO | COUNT,
     "n_init": AUTO | COUNT,
@@ -86,6 +96,7 @@ RULES = {
     "normalize_graph": _FLAG,
     "output_references": one_of("auto", "paired") | _whole(2),
     "per_class": _FLAG,
+    "quantiles": _SHARE | _list_of(_SHARE, "a list of such numbers"),
     "random_state": one_of(None)
     | _whole(0)
     | Rule(lambda v: isinstance(v, (np.random.Generator, np.random.RandomState)), "a generator"),

@@ -11,12 +11,15 @@ import numpy as np
 
 from .._core import kernels
 from .._core.basis import Basis
-from .._core.calibration import Calibration
 from .._core.features import ASINH, UNCHANGED, Features
+from .._core.intervals import EvenErrors
+from .._core.link import Link, Probabilities
 from .._core.model import Model
 from .._core.sample import Sample
 from .._core.targets import Centered, OutputDistances, Targets
+from .._core.warp import Readout
 from .._fitting.streaming import History
+from .._inputs.schema import Schema
 from .._numerics import Array
 from .._solvers.reduced import Design, Equations
 from .archive import Decode
@@ -56,13 +59,20 @@ def _targets(old: Any) -> Targets:
     )
 
 
-def _model(old: Any, history: History | None) -> Model:
+def _model(old: Any, history: History | None, multilabel: bool) -> Model:
     features = _features(old.basis.scaler, history.sample.X) if history else UNCHANGED
     kernel = _kernel(old.basis.kernel)
     basis = Basis(features, kernel, old.basis.points, old.basis.intercept, old.basis.penalty)
     known = old.calibration
-    calibration = Calibration(known.errors, known.weights, known.sharpness)
-    return Model(basis, _targets(old.coder), old.alpha, old.coef, old.intercept, calibration)
+    width = known.errors.shape[1]
+    links = tuple(Link.tempered(t, 2 if multilabel else width) for t in known.sharpness)
+    calibration = (
+        Probabilities(links, multilabel) if links else EvenErrors(known.errors, known.weights)
+    )
+    readout = Readout(np.full(width, -np.inf))
+    return Model(
+        basis, _targets(old.coder), old.alpha, old.coef, old.intercept, readout, calibration
+    )
 
 
 def _history(old: Any) -> History:
@@ -80,9 +90,13 @@ def read(decode: Decode) -> tuple[str, dict[str, Any], dict[str, Any]]:
     attributes = content["fitted"]
     histories = tuple(map(_history, attributes.pop("_histories", ())))
     old = enumerate(attributes.pop("_models", ()))
+    shape, names = attributes.pop("_target_shape", ()), attributes.get("feature_names_in_", ())
     state = {
-        "target_shape": attributes.pop("_target_shape", ()),
-        "models": tuple(_model(each, histories[i] if histories else None) for i, each in old),
+        "schema": Schema.of_numbers(attributes["n_features_in_"], tuple(names)),
+        "target_shape": shape,
+        "models": tuple(
+            _model(each, histories[i] if histories else None, bool(shape)) for i, each in old
+        ),
         "histories": histories,
         "attributes": attributes,
     }

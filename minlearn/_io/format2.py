@@ -8,20 +8,29 @@ from typing import Any
 
 from .._core import kernels
 from .._core.basis import Basis
-from .._core.calibration import Calibration
+from .._core.corrections import Leaves, LevelEffects
 from .._core.features import Features
+from .._core.intervals import EvenErrors, Residuals
+from .._core.link import Link, Probabilities
 from .._core.model import Model
+from .._core.ramps import Ramps
 from .._core.sample import Sample
 from .._core.targets import Centered, OutputDistances
+from .._core.variance import Variance
+from .._core.warp import BoxCox, Readout
 from .._fitting.streaming import History
+from .._inputs.schema import Schema
+from .._numerics.forest import Forest
 from .._solvers.reduced import Design, Equations
 from .archive import Decode
 
 VERSION = 2
-STATE = ("attributes", "target_shape", "models", "histories")
+STATE = ("attributes", "schema", "target_shape", "models", "histories")
 SCHEMA: dict[str, tuple[type, str]] = {
-    "model": (Model, "basis targets alpha coef intercept calibration"),
-    "basis": (Basis, "features kernel points intercept penalty"),
+    "schema": (Schema, "kinds levels names"),
+    "model": (Model, "basis targets alpha coef intercept readout calibration warp corrections"),
+    "basis": (Basis, "features kernel points intercept penalty ramps ramp_variances"),
+    "ramps": (Ramps, "feature start width"),
     "features": (Features, "source kind fill low high center gain parameter weight mixing scaling"),
     "radial kernel": (kernels.Radial, "name gamma"),
     "linear kernel": (kernels.Linear, ""),
@@ -29,10 +38,20 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "precomputed kernel": (kernels.Precomputed, "is_distance"),
     "distance": (kernels.Distance, "metric"),
     "cosine distance": (kernels.Cosine, ""),
+    "learned distance": (kernels.Learned, "weights amplitudes"),
     "centered targets": (Centered, "center"),
     "output distances": (OutputDistances, "points weights columns scale solver separate classes"),
-    "calibration": (Calibration, "errors weights sharpness"),
-    "history": (History, "sample n_rows optimism equations"),
+    "box-cox warp": (BoxCox, "power unit shift"),
+    "readout": (Readout, "floor share knots means"),
+    "level effects": (LevelEffects, "columns keys effects"),
+    "leaves": (Leaves, "kernel forest Z coef intercepts nugget"),
+    "forest": (Forest, "roots directions thresholds children members edges"),
+    "probabilities": (Probabilities, "links multilabel"),
+    "link": (Link, "slopes bias"),
+    "residuals": (Residuals, "Z predictions errors weights groups variance support_groups"),
+    "variance": (Variance, "features kernel support weights noise"),
+    "even errors": (EvenErrors, "errors weights"),
+    "history": (History, "sample n_rows optimism equations biased_link recalibrate"),
     "sample": (Sample, "X place Y row_weights rows whole groups replicates"),
     "equations": (Equations, "design gram products"),
     "design": (Design, "kept preconditioner"),

@@ -17,6 +17,7 @@ from numba import prange
 
 from . import Array, linalg
 from .dispatch import compiled, driver, frozen, run
+from .exponential import decay
 from .memory import blocks
 
 # How coordinate differences combine.
@@ -50,21 +51,6 @@ KERNELS = {
 
 
 @compiled
-def _decay(x: float) -> float:
-    """Return exp(−x) for x ≥ 0. Unlike the C library's, this form vectorises."""
-    t = min(x, 231.0)
-    n = np.floor(0.5 - t * 1.4426950408889634)
-    r = -t - n * 0.6931471805599453  # |r| ≤ ln 2 / 2, where 13 Taylor terms are exact
-    p = 1 / 39916800 + r * (1 / 479001600)
-    p = 1 / 40320 + r * (1 / 362880 + r * (1 / 3628800 + r * p))
-    p = 1 / 24 + r * (1 / 120 + r * (1 / 720 + r * (1 / 5040 + r * p)))
-    p = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * p)))
-    two_to_n = np.int64((np.int64(np.int32(n)) + 1023) << 52).view(np.float64)
-    # Values under 1e-100 become 0: their products would be subnormal, which stalls BLAS.
-    return p * two_to_n if x < 230.0 else 0.0
-
-
-@compiled
 def _profile(values: Array, width: int, shape: int, gamma: float) -> None:
     if shape == SCALED:
         for j in range(width):
@@ -74,12 +60,12 @@ def _profile(values: Array, width: int, shape: int, gamma: float) -> None:
             values[j] = gamma * math.sqrt(values[j])
     elif shape == EXPONENTIAL:
         for j in range(width):
-            values[j] = _decay(gamma * values[j])
+            values[j] = decay(gamma * values[j])
     else:
         order, curve = (3.0, 0.0) if shape == MATERN32 else (5.0, 1 / 3)
         for j in range(width):
             r = min(gamma * math.sqrt(order * values[j]), 231.0)
-            values[j] = (1 + r + curve * r * r) * _decay(r)
+            values[j] = (1 + r + curve * r * r) * decay(r)
 
 
 @compiled
@@ -210,7 +196,7 @@ def _by_product(Z: Array, form: Form) -> bool:
     return form.norm == SQUARES and Z.shape[1] >= _MANY_FEATURES and len(Z) >= 32
 
 
-def _tiled(A: Array) -> Array:
+def tiled(A: Array) -> Array:
     """Return the rows of A as (tiles, columns, rows), aligned so that no vector load is split."""
     shape = (math.ceil(len(A) / _TILE), A.shape[1], min(8 * math.ceil(len(A) / 8), _TILE))
     space = np.empty(math.prod(shape) + 8)
@@ -226,7 +212,7 @@ def fill(X: Array, Z: Array, form: Form, lower: bool = False, before_blas: bool 
         out = (np.zeros if lower else np.empty)((len(X), len(Z)))
         inputs = (
             np.asarray(X, dtype=np.float64),
-            _tiled(Z),
+            tiled(Z),
             len(Z),
             *form,
             lower,
@@ -257,7 +243,7 @@ def expansion(Z: Array, form: Form, coef: Array) -> Callable[[Array], Array]:
         return in_blocks
     cost = max(len(Z), 16) * (Z.shape[1] + coef.shape[1] + 8)
     padded = np.pad(coef, ((0, 0), (0, -coef.shape[1] % 3)))
-    inputs = (frozen(_tiled(Z)), len(Z), *form, False, frozen(_tiled(padded)))
+    inputs = (frozen(tiled(Z)), len(Z), *form, False, frozen(tiled(padded)))
 
     def fused(X: Array) -> Array:
         out = np.zeros((len(X), coef.shape[1]))

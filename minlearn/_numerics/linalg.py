@@ -23,12 +23,13 @@ from .memory import spans
 
 EPS = float(np.finfo(np.float64).eps)
 _TILE = 2048  # large enough for full speed
+_TINY = 5000  # multiply-adds, which take less time than the call to BLAS
 _LONGEST_CALL = 2e10  # multiply-adds: about half a second
 
 
 @cache
 def _routine(name: str) -> Any:
-    library = cython_lapack if name.startswith(("dpo", "dtrtri")) else cython_blas
+    library = cython_lapack if name in ("dpotrf", "dtrtri", "dlauum") else cython_blas
     if "int *" not in (signature := repr(library.__pyx_capi__[name])) or "int64" in signature:
         raise RuntimeError(
             "This scipy was built with 64-bit LAPACK integers, and minlearn needs the usual 32-bit "
@@ -77,6 +78,8 @@ def matmul(A: Array, B: Array, add_to: Array | None = None, scale: float = 1.0) 
     out = np.empty((n, m)) if add_to is None else add_to
     if B.shape[0] != k or out.shape != (n, m):
         raise ValueError(f"Cannot multiply shapes {A.shape} and {B.shape} into {out.shape}.")
+    if n * k * m <= _TINY and add_to is None:
+        return np.multiply(np.einsum("ik,km->im", A, B), scale, out=out)
     scale, keep = float(scale), 0.0 if add_to is None else 1.0
     if k and (n == 1 or m == 1) and out.flags.c_contiguous:  # gemm would repack the matrix
         matrix, flag = _operand(B if n == 1 else A.T)
@@ -173,10 +176,36 @@ def solve(L: Array, B: Array) -> Array:
     return whiten(L, whiten(L, rows), transpose=True).T
 
 
-def invert(L: Array) -> Array:
-    """Overwrite a small factor L with the whole of (LLᵀ)⁻¹."""
-    _call("dpotri", "U", len(L), L, np.zeros(1, dtype=np.intc))
-    return mirror(L)
+def _invert_factor(G: Array, status: Array) -> bool:
+    """Overwrite G with the inverse of its Cholesky factor, by halves.
+
+    That leaves most of the work to ``trmm``, and takes a third less time than LAPACK's routines.
+    """
+    n, half = len(G), len(G) // 16 * 8
+    if n <= 100:
+        _call("dpotrf", "U", n, G, status)
+        if not status[0]:
+            _call("dtrtri", "U", "N", n, G, status)
+        return not status[0]
+    top, side, corner = G[:half, :half], G[half:, :half], G[half:, half:]
+    if not _invert_factor(top, status):
+        return False
+    _call("dtrmm", "L", "U", "T", "N", half, n - half, 1.0, top, side)
+    _call("dsyrk", "U", "T", n - half, half, -1.0, side, 1.0, corner)
+    if not _invert_factor(corner, status):
+        return False
+    _call("dtrmm", "L", "U", "N", "N", half, n - half, 1.0, top, side)
+    _call("dtrmm", "R", "U", "N", "N", half, n - half, -1.0, corner, side)
+    return True
+
+
+def invert(G: Array) -> float | None:
+    """Invert a small G's lower triangle in place; return log det G, or None if not definite."""
+    if not _invert_factor(G, status := np.zeros(1, dtype=np.intc)):
+        return None
+    log_determinant = -2 * float(np.log(G.diagonal()).sum())
+    _call("dlauum", "U", len(G), G, status)
+    return log_determinant
 
 
 def _inverse_rows(L: Array, rows: slice) -> Array:

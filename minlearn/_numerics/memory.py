@@ -77,20 +77,23 @@ def _container_room() -> list[float]:
     except OSError:
         return []
     versions = {
-        "": ("memory.max", "memory.current", "inactive_file"),
-        "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+        "": ("memory.max", "memory.current", ""),
+        "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
     }
     room: list[float] = []
     for _, controller, path in groups:
         if controller not in versions:
             continue
-        limit, usage, droppable = versions[controller]
+        limit, usage, prefix = versions[controller]
         own = Path(path.lstrip("/"))
         for level in (own, *own.parents):  # any ancestor may set the limit
             folder = _CGROUP / controller / level
             with suppress(OSError, ValueError):  # absent, or "max"
                 free = int((folder / limit).read_text()) - int((folder / usage).read_text())
-                room.append(free + _fields(folder / "memory.stat").get(droppable, 0))
+                stat = _fields(folder / "memory.stat")  # the page cache gives way when asked
+                room.append(
+                    free + sum(stat.get(f"{prefix}{age}_file", 0) for age in ("active", "inactive"))
+                )
     return room
 
 

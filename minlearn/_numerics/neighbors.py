@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from . import Array
+from . import Array, threads
 from .distances import distance_matrix
-from .memory import blocks
+from .memory import blocks, spans
 
+_TREE_QUERIES = 512  # a job for one thread, short enough for Ctrl-C
 _TREE_FEATURES = 10  # beyond this a k-d tree visits most rows anyway
 
 
@@ -21,9 +22,17 @@ def nearest_neighbors(X: Array, count: int, gram: bool = False) -> tuple[Array, 
     if X.shape[1] <= _TREE_FEATURES and not gram:
         from scipy.spatial import KDTree
 
-        tree, places = KDTree(X), np.arange(1, count + 2)
-        for rows in blocks(n, 20 * (count + 1) + X.shape[1] ** 3):
-            distances[rows], neighbors[rows] = tree.query(X[rows], places, workers=-1)
+        # A tree cannot split equal rows, so it holds no more of each than can be neighbours.
+        same = np.unique(X, axis=0, return_inverse=True)[1].ravel()
+        order = np.argsort(same, kind="stable")
+        held = np.sort(order[np.arange(n) - np.searchsorted(same[order], same[order]) <= count])
+        tree, places = KDTree(X[held]), np.arange(1, count + 2)
+
+        def query(rows: slice) -> None:
+            distances[rows], found = tree.query(X[rows], places)
+            neighbors[rows] = held[found]
+
+        threads.each(query, spans(n, _TREE_QUERIES))
     else:
         for rows in blocks(n, n, at_least=128):
             if gram:

@@ -50,11 +50,13 @@ def one_blas_thread() -> Iterator[None]:
             _openblas("set")(_earlier_counts.pop())
 
 
-def each(function: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
-    """Return ``[function(job) for job in jobs]``, using all the cores."""
+def each(
+    function: Callable[[Job], Result], jobs: Iterable[Job], worthwhile: bool = True
+) -> list[Result]:
+    """Return ``[function(job) for job in jobs]``, using all the cores if that is `worthwhile`."""
     jobs = list(jobs)
     n_threads = min(numba.config.NUMBA_NUM_THREADS, len(jobs))
-    if n_threads < 2 or is_worker():
+    if n_threads < 2 or not worthwhile or is_worker():
         return [function(job) for job in jobs]
     with one_blas_thread(), ThreadPoolExecutor(n_threads, _WORKER) as pool:
         return list(pool.map(function, jobs))

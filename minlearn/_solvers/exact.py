@@ -96,7 +96,12 @@ class Exact:
     def _by_cholesky(self, G: Array, alpha: float, holdout: Holdout) -> Solution | None:
         if not linalg.cholesky(linalg.add_to_diagonal(G, alpha / self.weights)):
             return None
-        return self._finish(alpha, linalg.solve(G, self._sides), holdout, _inverse(G, holdout))
+        solved = linalg.solve(G, self._sides)
+        solution = self._finish(alpha, solved, holdout, _inverse(G, holdout))
+        if not (self.intercept and solved[:, -1].sum() > 0):
+            return solution
+        log_determinant = 2 * np.log(G.diagonal()).sum() + np.log(solved[:, -1].sum())
+        return solution._replace(log_determinant=float(log_determinant))
 
     def _unpack(self, solved: Array) -> tuple[Array, Array]:
         if not self.intercept:

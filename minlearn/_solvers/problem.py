@@ -10,7 +10,7 @@ from .._core.basis import Basis
 from .._core.data import Data
 from .._core.holdout import Holdout
 from .._core.sample import Sample
-from .._core.targets import Targets
+from .._core.targets import Centered, Targets
 from .._numerics import Array, linalg
 from .._numerics.memory import require
 
@@ -24,6 +24,7 @@ class Solution(NamedTuple):
     holdout: Holdout
     held_out: Array  # (cases, columns); NaN where a case cannot be left out
     rounding: float = 0.0  # the reduced route's estimate of its relative error
+    log_determinant: float | None = None  # the exact route's, of the contrasts' covariance
 
 
 class Solver(Protocol):
@@ -44,10 +45,11 @@ class Loss:
     targets: Targets
     unit: Array  # each target's spread
     mistakes: bool = False  # count wrong classes, and use the squared error only to break ties
+    likelihood: bool = False  # where the route gives it, judge by the marginal likelihood instead
 
     def cases(self, solution: Solution) -> Array:
         """Return the loss of each case."""
-        truth, guess = solution.holdout.cases.mean(), self.targets.decode(solution.held_out)
+        truth, guess = solution.holdout.truth, self.targets.decode(solution.held_out)
         losses = linalg.squared_norms((guess - truth) / self.unit)
         if self.mistakes:
             losses += len(truth) * (1 - truth[np.arange(len(truth)), guess.argmax(axis=1)])
@@ -57,6 +59,11 @@ class Loss:
         """Return the mean loss, which is infinite for a solve that failed."""
         if solution is None or not np.isfinite(solution.held_out).all():
             return math.inf
+        if self.likelihood and solution.log_determinant is not None:
+            # The likelihood to the power −2 / n, at each target's best variance; so, like an MSE.
+            T = self.targets.encode(solution.holdout.truth) / self.unit
+            misfits = np.abs(np.sum(T * solution.coef / self.unit, axis=0)) + 1e-300
+            return float(np.exp(np.log(misfits).mean() + solution.log_determinant / (len(T) - 1)))
         return float(np.average(self.cases(solution), weights=solution.holdout.weights))
 
 
@@ -81,6 +88,22 @@ class Problem:
         Z = self.basis.features(sample.X[places])
         points = sample.rows[sample.first[places]] if self.basis.kernel.precomputed else Z
         return replace(self, basis=replace(self.basis, points=points), Z=Z)
+
+    def by_target(self) -> list["Problem"]:
+        """Split a problem whose targets are fitted as they are into one for each."""
+        targets, unit = self.loss.targets, self.loss.unit
+        assert isinstance(targets, Centered)
+        if self.data.warp is not None:  # there is only one, and its warp
+            return [self]
+        return [
+            replace(
+                self,
+                data=data,
+                sample=replace(self.sample, Y=self.sample.Y[:, [j]]),
+                loss=replace(self.loss, targets=Centered(targets.center[[j]]), unit=unit[[j]]),
+            )
+            for j, data in enumerate(self.data.by_target(len(unit)))
+        ]
 
     def with_gamma(self, gamma: float) -> "Problem":
         """Return this problem with a kernel of another width."""

@@ -11,21 +11,24 @@ first factor. Those are nearly orthonormal, which restores the accuracy of QR (t
 CholeskyQR of Fukaya and others) while the sums still add.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from .._core import Track
 from .._core.basis import Basis
 from .._core.data import Data
 from .._core.holdout import Holdout, capped
 from .._core.targets import Targets
-from .._numerics import Array, linalg
-from .._numerics.memory import blocks
+from .._numerics import Array, linalg, threads
+from .._numerics.memory import blocks, spans
 from .problem import Problem, Solution, require_matrices
 
 TRUSTED = 1e-8  # the largest estimated rounding error, relative to the predictions
+_STEP_ROWS = 2**15  # between reports of progress, when they are shared among the cores
 _REDUNDANT = 1e-13  # a reference is dropped when the others explain all but this share of it
 
 
@@ -60,11 +63,14 @@ class Design:
 
     def block(self, basis: Basis, X: Array) -> Array:
         """Return the (n, columns) block of Φ."""
-        Phi = basis.kernel.matrix(basis.features(X), basis.points[self.kept])
+        Z = basis.features(X)
+        Phi = basis.kernel.matrix(Z, basis.points[self.kept])
         if basis.penalty == "spline":
             Phi -= Phi[:, :1].copy()
         if basis.intercept:
             Phi[:, 0] = 1.0
+        if len(basis.ramps):
+            Phi = np.hstack([Phi, basis.ramps(Z)])
         return Phi if self.preconditioner is None else linalg.whiten(self.preconditioner, Phi)
 
     def penalty(self, basis: Basis, Z: Array) -> Array:
@@ -73,6 +79,8 @@ class Design:
         Omega = np.eye(len(self.kept)) if ridge else _own_kernel(basis, Z, self.kept)
         if basis.intercept:
             Omega[0] = Omega[:, 0] = 0.0
+        if len(basis.ramps):
+            Omega = block_diag(Omega, np.diag(1 / basis.ramp_variances))
         return Omega if self.preconditioner is None else _congruent(self.preconditioner, Omega)
 
     def unpack(self, basis: Basis, solved: Array) -> tuple[Array, Array]:
@@ -80,10 +88,13 @@ class Design:
         if self.preconditioner is not None:
             solved = linalg.whiten(self.preconditioner, solved.T.copy(), transpose=True).T
         coef, first = np.zeros((len(basis.points), solved.shape[1])), 1 if basis.intercept else 0
+        solved, of_ramps = np.split(solved, [len(self.kept)])
         coef[self.kept[first:]] = solved[first:]
         if basis.penalty == "spline":
             coef[0] = -solved[1:].sum(axis=0)
-        return coef, solved[0] if basis.intercept else np.zeros(solved.shape[1])
+        return np.vstack([coef, of_ramps]), solved[0] if basis.intercept else np.zeros(
+            solved.shape[1]
+        )
 
 
 def _congruent(L: Array, Omega: Array) -> Array:
@@ -104,17 +115,35 @@ class Equations:
 
 
 def _gather(basis: Basis, design: Design, targets: Targets, data: Data, track: Track) -> Equations:
-    width = len(design.kept)
-    sums = Equations(design, np.zeros((width, width)), np.zeros((targets.n_sums, width)))
-    runs = blocks(len(data), max(width, targets.width, data.X.shape[1]), at_least=min(width, 1024))
-    for rows in track(runs, "Summing over rows"):
-        X, Y, weights = data[rows].read()
-        Phi, root = design.block(basis, X), np.sqrt(weights)
-        if np.any(weights != 1):
-            Phi *= root[:, None]
-        targets.add_products(Y, root, Phi, sums.products)
-        linalg.add_gram(sums.gram, Phi.T)
-    return sums
+    width = len(design.kept) + len(basis.ramps)
+
+    def zeros() -> Equations:
+        return Equations(design, np.zeros((width, width)), np.zeros((targets.n_sums, width)))
+
+    def add(sums: Equations, runs: Iterable[slice]) -> Equations:
+        for rows in runs:
+            X, Y, weights = data[rows].read()
+            Phi, root = design.block(basis, X), np.sqrt(weights)
+            if np.any(weights != 1):
+                Phi *= root[:, None]
+            targets.add_products(Y, root, Phi, sums.products)
+            linalg.add_gram(sums.gram, Phi.T)
+        return sums
+
+    if not len(basis.ramps):
+        runs = blocks(len(data), max(width, targets.width, data.X.shape[1]), min(width, 1024))
+        return add(zeros(), track(runs, "Summing over rows"))
+    # These sums are small, and Φ costs as much as its product: so each core takes its own rows.
+    total = zeros()
+    for step in track(spans(len(data), _STEP_ROWS), "Summing over rows"):
+        runs = [
+            slice(step.start + s.start, step.start + s.stop)
+            for s in spans(step.stop - step.start, 512)
+        ]
+        total = sum(
+            threads.each(lambda part: add(zeros(), part), [runs[i::4] for i in range(4)]), total
+        )
+    return total
 
 
 def gather(basis: Basis, design: Design, targets: Targets, data: Data, track: Track) -> Equations:
@@ -145,7 +174,10 @@ class Reduced:
         if basis.penalty == "ridge":
             unit = sums.gram[-1, -1] / len(problem.sample)
         else:
-            unit = penalty.diagonal().mean() * capped(problem.sample.weights).mean()
+            unit = (
+                penalty.diagonal()[: len(design.kept)].mean()
+                * capped(problem.sample.weights).mean()
+            )
         return cls(basis, targets, sums, penalty, float(unit) or 1.0)
 
     def _matrix(self, alpha: float) -> Array:

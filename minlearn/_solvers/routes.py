@@ -1,6 +1,8 @@
 """Which route solves a problem, and at which ``alpha``."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +22,7 @@ class Solved(NamedTuple):
     basis: Basis
     solution: Solution
     equations: Equations | None = None  # the reduced route's, to which batches can be added
-    details: dict[str, Any] | None = None  # further fitted attributes
+    details: Mapping[str, Any] = MappingProxyType({})  # further fitted attributes
 
 
 def holdout_for(problem: Problem, searching: bool) -> Holdout:
@@ -28,6 +30,8 @@ def holdout_for(problem: Problem, searching: bool) -> Holdout:
     sample, n_references = problem.sample, len(problem.Z)
     if searching:
         affordable = np.clip(limits.SEARCH_WORK / n_references**2, *limits.SEARCH_ROWS)
+        if len(problem.basis.ramps):  # alpha is known, and these only judge the corrections
+            affordable = limits.INTERVAL_ROWS
         return Holdout.of(sample, len(sample) if problem.exact else int(affordable))
     # Random references are the sample's first rows, and a small alpha pins the fit to them. So
     # hold out only the others, if those are enough for a quantile.
@@ -46,8 +50,37 @@ def least_squares(problem: Problem, alphas: Alphas, track: Track) -> Solved:
     """Solve at the best of `alphas`: exactly if possible, and otherwise by the reduced route."""
     if problem.exact and (solution := _exactly(problem, alphas, track)):
         return Solved(problem.basis, solution)
-    solver = Reduced.of(problem, track, penalized=alphas != Alphas.given(0.0))
+    if (
+        problem.data.groups is not None
+        and not problem.sample.whole
+        and len(problem.data) > len(problem.sample.rows)
+    ):
+        return _judged_on_sample(problem, alphas, track)
+    solver = Reduced.of(problem, track, penalized=alphas.searched or alphas.values != (0,))
     return solve_reduced(problem, solver, alphas, holdout_for(problem, alphas.searched), track)
+
+
+def _judged_on_sample(problem: Problem, alphas: Alphas, track: Track) -> Solved:
+    """Validate a fit to the sample alone, since its groups have further rows outside it."""
+    data, sample = problem.data, problem.sample
+    # A group counts once however many rows it has, so alpha grows with the groups' size.
+    sizes = [
+        len(g) / len(np.unique(g)) for g in (np.asarray(data.groups), np.asarray(sample.groups))
+    ]
+    growth = sizes[0] / sizes[1]
+    smaller = replace(alphas, values=tuple(alpha / growth for alpha in alphas.values))
+    small = least_squares(problem.on(sample, exact=False), smaller, track).solution
+    alpha = (
+        alphas.values[smaller.values.index(small.alpha)] if alphas.values else growth * small.alpha
+    )
+    solver, nothing = (
+        Reduced.of(problem, track, penalized=alpha > 0),
+        Holdout.of(replace(sample, groups=None), 1),
+    )
+    solved = solve_reduced(problem, solver, Alphas.given(alpha), nothing, track)
+    return solved._replace(
+        solution=solved.solution._replace(holdout=small.holdout, held_out=small.held_out)
+    )
 
 
 def paper_or_spline(problem: Problem, alphas: Alphas, track: Track) -> Solved:

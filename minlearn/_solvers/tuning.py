@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from .._core import Track, untracked
+from .._core import Track, limits, untracked
 from .._core.holdout import Holdout
 from .._numerics import Array
 from .problem import Loss, Solution, Solver
@@ -25,11 +25,16 @@ class Alphas:
     values: tuple[float, ...] = ()
     searched: bool = True  # False for one number, where a few held-out rows are enough
     start: float | None = None  # a good guess, when any value may be taken
+    least: float = 0.0  # and a bound, below which rounding would choose
 
     @classmethod
     def given(cls, alpha: float) -> "Alphas":
         """Allow one value, with no search."""
         return cls((float(alpha),), searched=False)
+
+    def around(self, guess: float | None) -> "Alphas":
+        """Start from a learned value, if there is one, and stay within reach of it."""
+        return replace(self, start=guess, least=guess / 200) if guess else self
 
 
 class Search(Generic[Result]):
@@ -97,13 +102,15 @@ def choose_alpha(
         return loss(solution), solution
 
     search = Search(attempt)
-    center = min(math.log10(alphas.start / solver.unit), 0) if alphas.start else -1.5
-    # A count of mistakes is rugged, so that search looks further before it trusts a slope.
-    offsets = (0, 1, -1, -2, -3, -4, -5) if loss.mistakes and not alphas.start else (0, 1)
+    center = min(math.log10(alphas.start / solver.unit), 1) if alphas.start else -1.5
+    # A count of mistakes is rugged, and few rows have a false optimum at the constant model. So
+    # those searches look further before they trust a slope.
+    rugged = (loss.mistakes or len(holdout) <= limits.GRID_ROWS) and not alphas.start
+    offsets = (0, 1, -1, -2, -3, -4, -5, -7) if rugged else (0, 1)
     for x in track(alphas.values or [center + offset for offset in offsets], "Choosing alpha"):
         search.visit(x)
     if not alphas.values and search.result is not None:
-        search.widen(1.0, -10, 5)
+        search.widen(1.0, math.log10(alphas.least / solver.unit) if alphas.least else -10, 5)
     return Choice(search.loss, search.result)
 
 

@@ -59,18 +59,18 @@ def test_defaults_and_intervals(client):
 
 
 @compiled
-def test_nan_in_a_chunk(client):
+def test_inf_in_a_chunk(client):
     X, y = problem(n_rows=3000)
     model = small(ml.RLSRegressor).fit(X, y)
     expected, bad = model.predict(X), X.copy()
-    bad[2345, 1] = np.nan
+    bad[2345, 1] = np.inf
     pending = model.predict(lazy(bad))  # nothing is computed yet
     for job in (
         pending.compute,
         lambda: model.fit(lazy(bad), y),
         lambda: model.partial_fit(lazy(bad), y),
     ):
-        with pytest.raises(ValueError, match=r"NaN.*row 2345, column 1"):
+        with pytest.raises(ValueError, match=r"inf.*row 2345, column 1"):
             job()
     close(model.predict(X), expected, 0)
 

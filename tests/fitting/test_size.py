@@ -67,9 +67,9 @@ def test_sparse_rows_are_made_dense_in_blocks(rng):
     assert peak_bytes(lambda: model.fit(X, rng.random(100_000)).predict(X)) < 8e8 / 5
 
 
-def test_nan_deep_in_a_memory_map(tmp_path):
+def test_inf_deep_in_a_memory_map(tmp_path):
     X = np.lib.format.open_memmap(tmp_path / "X.npy", "w+", shape=(400_000, 3))
-    X[387_654, 2] = np.nan
+    X[387_654, 2] = np.inf
     with pytest.raises(ValueError, match="row 387654, column 2"):
         ml.MLMRegressor().fit(X, np.zeros(len(X)))
 

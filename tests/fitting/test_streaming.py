@@ -70,7 +70,7 @@ def test_a_bad_batch_changes_nothing(Model):
     model, twin = (quick(Model).partial_fit(X, y) for _ in range(2))
     for bad, message in [
         ((X[:, :2], y), "2 features"),
-        ((X * [1, np.nan, 1], y), "row 0, column 1"),
+        ((X * [1, np.inf, 1], y), "row 0, column 1"),
         ((X, np.c_[y > 0, y > 0]), "y has"),
     ]:
         with pytest.raises(ValueError, match=message):

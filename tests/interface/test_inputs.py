@@ -64,17 +64,13 @@ def test_every_form_of_a_table(Model, tmp_path):
 DATES = [datetime.date(2020, 1, 1)] * 16
 
 
-@each(ESTIMATORS)
 @pytest.mark.parametrize(
     ("bad", "message"),
     [
         (with_cell(np.nan, float), "NaN.* at row 5, column 1. Fill"),
-        (with_cell(-np.inf, np.float32), "inf.* at row 5, column 1. Replace"),
-        (with_cell(1e200, float), "too large.* at row 5, column 1. Rescale"),
         (with_cell(None), "NaN.* at row 5, column 1"),
         (np.ma.masked_invalid(with_cell(np.inf, float)), "masked.* at row 5, column 1"),
         (sparse.csc_matrix(with_cell(np.nan, float)), "NaN.* at row 5, column 1"),
-        (with_cell("1,5").tolist(), "text .'1,5'. at row 5, column 1. Encode"),
         (pd.DataFrame(with_cell(pd.NA), columns=NAMES), "NaN.* at row 5, column 1 .'mass'"),
         (pd.DataFrame(X, columns=NAMES).assign(mass="x"), "text.* at row 0, column 1 .'mass'"),
         (
@@ -83,9 +79,35 @@ DATES = [datetime.date(2020, 1, 1)] * 16
         ),
         (pl.DataFrame({"age": Y, "mass": DATES, "size": Y}), "date.* at row 0, column 1 .'mass'"),
         (pl.DataFrame({"age": Y, "mass": [None, *range(15)], "size": Y}), "NaN.*'mass'"),
+    ],
+)
+def test_only_supervised_models_take_text_and_gaps(bad, message):
+    fitted, precomputed = quick(ml.KMeans).fit(X), ml.MLMRegressor(metric="precomputed")
+    for job in (
+        ml.KMeans().fit,
+        fitted.predict,
+        ml.pairwise_distances,
+        lambda A: precomputed.fit(A, Y),
+    ):
+        with pytest.raises(ValueError, match=message):
+            job(bad)
+    assert np.isfinite(quick(ml.RLSRegressor).fit(bad, Y).predict(bad)).all()
+
+
+@each(ESTIMATORS)
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        (with_cell(-np.inf, np.float32), "inf.* at row 5, column 1. Replace"),
+        (pd.DataFrame(with_cell(np.inf), columns=NAMES), "inf.* at row 5, column 1 .'mass'"),
+        (sparse.csc_matrix(with_cell(np.inf, float)), "inf.* at row 5, column 1"),
+        (with_cell(1e200, float), "too large.* at row 5, column 1. Rescale"),
+        (with_cell("1,5").tolist(), "text .'1,5'. at row 5, column 1"),
         (X + 1j, "Complex"),
+        (pd.DataFrame(X + 1j), "Complex"),
         (X[:, 0], "must be 2-D"),
         (X[:0], "empty"),
+        (pd.DataFrame(X[:0]), "empty"),
         ([[1, 2], [3]], "rectangular"),
         (None, "must be an array"),
     ],
@@ -178,7 +200,12 @@ def test_bad_targets_and_weights(Models, y, weights, message):
 @each(ESTIMATORS)
 def test_bad_parameters_and_no_fit(Model):
     for name in Model().get_params().keys() - {"unlabeled"}:
-        for value in ("nonsense", np.nan, [], *([-1] if name != "coef0" else [])):
+        for value in (
+            "nonsense",
+            np.nan,
+            [] if name != "categorical_features" else [0.5],
+            *([-1] if name != "coef0" else []),
+        ):
             with pytest.raises(ValueError, match=f"{name} must be"):
                 Model(**{name: value}).fit(X, Y)
     with pytest.raises(ValueError, match="not fitted"):

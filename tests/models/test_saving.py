@@ -27,6 +27,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import minlearn as ml
+from minlearn._core.features import Features
 from minlearn._io import archive
 
 FORMAT_1 = Path(__file__).parents[1] / "saved" / "format_1"
@@ -242,7 +243,7 @@ def test_a_member_larger_than_the_file_is_refused_unread(path, compressed):
     assert peak_bytes(load) < 10**6
 
 
-@pytest.mark.parametrize("step", [(np.lib.format, "read_array"), (ml.MLMRegressor, "predict")])
+@pytest.mark.parametrize("step", [(np.lib.format, "read_array"), (Features, "unmixed")])
 def test_lack_of_memory_is_not_called_damage(path, monkeypatch, step):
     def fail(*_):
         raise MemoryError

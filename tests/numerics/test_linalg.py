@@ -37,7 +37,10 @@ def test_tiled_cholesky_equals_numpy(rng, monkeypatch, tile):
     close(np.tril(L), np.linalg.cholesky(G))
     close(linalg.solve(L, B), np.linalg.solve(G, B))
     close(linalg.inverse_diagonal(L, 140), np.linalg.inv(G).diagonal()[10:])
-    close(linalg.invert(L), np.linalg.inv(G))
+    close(linalg.inverse_root(L), np.linalg.inv(np.tril(L)).T)
+    close(linalg.invert(inverse := G.copy()), np.linalg.slogdet(G)[1])
+    close(np.tril(inverse), np.tril(np.linalg.inv(G)))
+    assert linalg.invert(-G) is None
 
 
 @pytest.mark.parametrize("tile", [4, 2048])

@@ -15,7 +15,7 @@ from minlearn._numerics import memory
                 "a/b/memory.max": "max",
                 "a/memory.max": "900",
                 "a/memory.current": "500",
-                "a/memory.stat": "inactive_file 100",
+                "a/memory.stat": "inactive_file 40\nactive_file 60",
             },
         ),
         (

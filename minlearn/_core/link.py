@@ -1,0 +1,165 @@
+"""From class scores to probabilities, learned from the scores of held-out rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._numerics import Array, linalg
+
+# Least-squares scores level off near 0, where a probability should keep falling. The log of a
+# softplus is log(score) above 0 and a steep line below it; these are its sharpnesses.
+_SHARPNESS = (8, 30)
+_ROWS_FOR_BIAS = 200  # fewer would mostly teach the biases their own chance proportions
+
+
+def log_softplus(values: Array) -> Array:
+    """Return log(log(1 + eᵛ)), which far below 0 is v itself."""
+    return np.where(values < -30, values, np.log(np.logaddexp(0, values.clip(-30))))
+
+
+def _terms(scores: Array, n_classes: int) -> Array:
+    """Return the (terms, n, C) rising functions of the scores. A further column is log odds."""
+    scores, odds = scores[:, :n_classes], scores[:, n_classes:]
+    logs = (log_softplus(k * scores) for k in _SHARPNESS)
+    return np.array([scores, *logs, *(np.outer(column, [-0.5, 0.5]) for column in odds.T)])
+
+
+def softmax(logits: Array) -> Array:
+    """Return the probabilities along the last axis. scipy's would underflow to 0."""
+    odds = np.exp((logits - logits.max(axis=-1, keepdims=True)).clip(-700))
+    return odds / odds.sum(axis=-1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Link:
+    """softmax(Σ slope × term(score) + bias). Without a bias, the best score is the likeliest."""
+
+    slopes: Array  # (terms,)
+    bias: Array  # (C,)
+
+    def __call__(self, scores: Array) -> Array:
+        """Return the (n, C) probabilities."""
+        P = softmax(np.einsum("t,tic->ic", self.slopes, _terms(scores, len(self.bias))) + self.bias)
+        if not (
+            self.bias.any() or self.slopes[1:].any()
+        ):  # let no tie by rounding change the winner
+            P[np.arange(len(P)), scores.argmax(axis=1)] *= 1 + 1e-15
+        return P
+
+    @classmethod
+    def tempered(cls, slope: float, n_classes: int) -> "Link":
+        """Return softmax(slope × scores)."""
+        return cls(np.r_[slope, np.zeros(len(_SHARPNESS))], np.zeros(n_classes))
+
+    @classmethod
+    def fit(
+        cls, scores: Array, Y: Array, weights: Array, biased: bool = True, optimism: float = 1.0
+    ) -> "Link":
+        """Find the link of least log loss: with biases, or else just a temperature."""
+        n, n_classes = Y.shape
+        if not n:
+            return cls.tempered(1.0, n_classes)
+        # Label smoothing by half a row keeps the slopes finite when no row is wrong.
+        Y = Y + (1 / n_classes - Y) / (2 * n + 2)
+        if not biased:
+            return cls.tempered(_temperature(scores, Y, weights) / optimism, n_classes)
+        terms = _terms(scores, n_classes)
+        terms -= terms.mean(axis=2, keepdims=True)
+        problem = terms, Y, weights / weights.mean()
+        # However the held-out rows fall, a higher score never means a lower chance.
+        low = np.r_[1.0, np.zeros(len(terms) - 1), np.full(n_classes, -np.inf)]
+        x = _newton(*problem, low, np.full(len(low), np.inf))
+        if optimism > 1:  # flatten the slopes, and let the biases restore the classes' shares
+            low[: len(terms)] = x[: len(terms)] / optimism
+            x = _newton(*problem, low, np.where(np.isfinite(low), low, np.inf))
+        return cls(*np.split(x, [len(terms)]))
+
+
+def _newton(terms: Array, Y: Array, weights: Array, low: Array, high: Array) -> Array:
+    """Minimise the log loss over the slopes and biases, within bounds.
+
+    scipy's L-BFGS stops some digits short, and the answer would then depend on the rows' order.
+    """
+    k, (n, n_classes) = len(terms), Y.shape
+    prior = np.r_[np.full(k, 1e-3), np.full(n_classes, max(1.0, (_ROWS_FOR_BIAS / n) ** 2))]
+
+    def loss(x: Array) -> tuple[float, Array]:
+        P = softmax(np.einsum("t,tic->ic", x[:k], terms) + x[k:])
+        return np.sum(prior * x * x) / 2 - np.einsum("i,ic,ic->", weights, Y, np.log(P)), P
+
+    x = np.zeros(len(low)).clip(low, high)
+    value, P = loss(x)
+    for _ in range(50):
+        excess, spread = weights[:, None] * (P - Y), weights[:, None] * P
+        slopes = np.r_[np.einsum("tic,ic->t", terms, excess), excess.sum(axis=0)] + prior * x
+        centered = terms - np.einsum("tic,ic->ti", terms, P)[:, :, None]
+        across = np.einsum("tic,ic->tc", centered, spread)
+        along = linalg.matmul((centered * spread).reshape(k, -1), centered.reshape(k, -1).T)
+        among = np.diag(spread.sum(axis=0)) - linalg.matmul(spread.T, P)
+        H = np.block([[along, across], [across.T, among]]) + np.diag(prior)
+        free, step = (low < high) & ((x > low) | (slopes < 0)), np.zeros(len(x))
+        for _ in range(k + 1):  # hold at its bound any slope that the step would push past it
+            step[:] = 0
+            step[free] = linalg.solve(
+                linalg.shifted_cholesky(H[free][:, free]), -slopes[free, None]
+            )[:, 0]
+            free &= (x > low) | (step >= 0)
+        if np.abs(step).max() < 1e-10:
+            break
+        # Go no further than the first bound, and back off until the loss falls.
+        step *= min(1.0, np.min((low - x)[step < 0] / step[step < 0], initial=1.0))
+        while (trial := loss(moved := np.where(x + step < low + 1e-12, low, x + step)))[
+            0
+        ] > value * (1 + 1e-12):
+            step /= 2
+        x, (value, P) = moved, trial
+    return x
+
+
+def _temperature(scores: Array, Y: Array, weights: Array) -> float:
+    """Find the factor at which the expected score, which rises with it, meets the true one."""
+    goal, low, high = np.einsum("i,ij,ij->", weights, Y, scores), 1e-2, 1e4
+    for _ in range(20):
+        middle = np.sqrt(low * high)
+        if np.einsum("i,ij,ij->", weights, softmax(middle * scores), scores) < goal:
+            low = middle
+        else:
+            high = middle
+    return float(np.sqrt(low * high))
+
+
+@dataclass(frozen=True)
+class Probabilities:
+    """One link over the classes, or one for each label that is on or off."""
+
+    links: tuple[Link, ...]
+    multilabel: bool
+
+    @classmethod
+    def fit(
+        cls,
+        scores: Array,
+        Y: Array,
+        weights: Array,
+        multilabel: bool,
+        biased: bool,
+        optimism: float,
+    ) -> "Probabilities":
+        """Learn from the scores of held-out rows."""
+        problems = (
+            zip(_on_or_off(scores), _on_or_off(Y), strict=True) if multilabel else [(scores, Y)]
+        )
+        return cls(
+            tuple(Link.fit(*problem, weights, biased, optimism) for problem in problems), multilabel
+        )
+
+    def __call__(self, scores: Array) -> Array:
+        """Return the (n, C) probabilities."""
+        if not self.multilabel:
+            return self.links[0](scores)
+        pairs = zip(self.links, _on_or_off(scores), strict=True)
+        return np.transpose([link(both)[:, 1] for link, both in pairs])
+
+
+def _on_or_off(values: Array) -> list[Array]:
+    return [np.c_[1 - column, column] for column in values.T]

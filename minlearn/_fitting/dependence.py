@@ -1,0 +1,125 @@
+"""Finding out, without being told, which rows of a sample must be held out together.
+
+Leaving out one row is honest only if a new row is as far from the training rows as they are from
+each other. On a discrete design it is not far at all, and near duplicates are far too close.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._core.features import reciprocal
+from .._core.sample import Sample, distinct
+from .._numerics import Array, linalg
+from .._warnings import warn
+
+_MANY_REPEATS = 20  # nobody copies a table so many times over, so such repeats are observations
+_PROBES = 200  # rows whose neighbours are examined, which finds a share of a few per cent
+_PROBE_PAIRS = 1_500_000  # and fewer of a large sample, to keep this to some milliseconds
+_NEIGHBORS = 64  # the largest cluster that is looked for
+_MOST_COLUMNS = 64  # near duplicates are near in any of them
+_GAPS = (4, 30, 1000)  # how many times nearer its companions are than any other row
+_FEWEST_CLUSTERS = 12  # and three for each class; fewer are the shape of the data, not repeats
+
+
+def mark(sample: Sample, n_classes: int, look_nearby: bool) -> Sample:
+    """Return the sample with its replicates or groups marked, unless the user gave groups."""
+    if sample.groups is not None:
+        if not np.ptp(sample.groups):
+            raise ValueError(
+                "groups has one label for all the rows of positive weight, so no group can be left "
+                "out. Give at least two groups, or leave groups out."
+            )
+        return sample
+    if len(sample) < len(sample.place) and _are_replicates(sample):
+        return replace(sample, replicates=True)
+    clusters = _near_duplicates(sample, n_classes) if look_nearby and len(sample) >= 8 else None
+    return sample if clusters is None else replace(sample, groups=clusters[sample.place])
+
+
+def _are_replicates(sample: Sample) -> bool:
+    """Say whether equal rows are separate observations, so that new rows will equal them too."""
+    n_rows, n_distinct = len(sample.place), len(sample)
+    if n_rows >= _MANY_REPEATS * n_distinct:
+        return True
+    # Chance explains the repeats if the columns, drawn apart, have fewer combinations than rows.
+    combinations, most_levels = 1.0, 1
+    for column in sample.X[sample.place[:: n_rows // 5000 + 1]].T:
+        counts = np.unique(column, return_counts=True)[1]
+        combinations /= np.sum((counts / counts.sum()) ** 2)
+        most_levels = max(most_levels, len(counts))
+        if combinations > 2 * n_rows:
+            return False
+    # Any copied column passes that test alone. But copies agree on y, and have many levels.
+    disagreements = len(distinct(np.c_[sample.place, sample.Y])[0]) - n_distinct
+    return most_levels <= 2 * n_rows**0.5 or disagreements > 0.05 * n_distinct
+
+
+def _near_duplicates(sample: Sample, n_classes: int) -> Array | None:
+    """Number the clusters of rows that are far closer to each other than to anything else."""
+    X = np.nan_to_num(sample.X[:, :: sample.X.shape[1] // _MOST_COLUMNS + 1])
+    some = np.sort(X[-1000:], axis=0)
+    graded = np.count_nonzero(np.diff(some, axis=0), axis=0) >= min(
+        len(some) // 2, 2 * len(some) ** 0.5
+    )
+    if not graded.any():
+        return None
+    spread = some[-1 - len(some) // 10] - some[len(some) // 10]
+    U = (
+        (X - some[len(some) // 2]) * reciprocal(np.where(spread > 0, spread, np.ptp(some, axis=0)))
+    ).clip(-1e3, 1e3)
+    found = _radius(U, graded)
+    if found is None:
+        return None
+    from scipy.sparse import coo_matrix, csgraph
+    from scipy.spatial import KDTree
+
+    radius, gap = found
+    lengths, near = KDTree(U).query(U, min(_NEIGHBORS, len(U)), distance_upper_bound=radius)
+    rows, places = np.nonzero(np.isfinite(lengths))
+    links = coo_matrix((np.ones(len(rows)), (rows, near[rows, places])), (len(U),) * 2)
+    count, clusters = csgraph.connected_components(links, directed=False)
+    if count < (4 if gap == _GAPS[-1] else max(_FEWEST_CLUSTERS, 3 * n_classes)):
+        return None
+    if (
+        np.bincount(clusters).max() > max(_MANY_REPEATS, 0.2 * len(U))
+        or len(U) >= _MANY_REPEATS * count
+    ):
+        warn(
+            f"The rows fall into about {count} tight clusters. If new rows will come from new "
+            "clusters, such as new subjects, pass groups= to fit, or errors will look too small."
+        )
+        return None
+    return clusters
+
+
+def _radius(U: Array, graded: Array) -> tuple[float, int] | None:
+    """Return a distance that near duplicates keep within, and the gap that showed them.
+
+    Only graded columns can make a gap: rows that merely share their categories are not alike.
+    """
+    probes, V = U[-int(np.clip(_PROBE_PAIRS / len(U), 32, _PROBES)) :], U[:, graded]
+    squares = linalg.matmul(probes[:, graded], V.T, scale=-2.0)
+    squares += linalg.squared_norms(V)
+    count = min(_NEIGHBORS, len(U) // 3)
+    near = np.argpartition(squares, count + 1, axis=1)[:, : count + 2]
+    steps = U[near] - probes[:, None]
+    lengths = np.linalg.norm(steps[:, :, graded], axis=2)
+    order = np.argsort(lengths, axis=1)
+    outside = np.take_along_axis(lengths, order, axis=1)[:, 2:]
+    inside = np.take_along_axis(np.linalg.norm(steps, axis=2), order, axis=1)
+    inside = np.maximum.accumulate(inside, axis=1)[:, 1:-1]
+    for gap in _GAPS:
+        clear = outside > gap * inside
+        rows = np.flatnonzero(clear.any(axis=1))
+        by_chance = len(probes) / (gap - 1)  # for rows at random on a line; fewer in more columns
+        if len(rows) > by_chance + 4 * np.sqrt(2 * by_chance) + 2:
+            edge = (
+                rows,
+                np.argmax(
+                    outside[rows] / (inside[rows] + 1e-3 * outside[rows].mean()) * clear[rows],
+                    axis=1,
+                ),
+            )
+            return min(2 * np.quantile(inside[edge], 0.9), np.median(outside[edge]) / 2), gap
+    return None

@@ -1,0 +1,164 @@
+"""Turning each of the user's columns into features, before any is weighted.
+
+| Column | Becomes |
+|---|---|
+| Numbers | Themselves; for a learned distance also an asinh warp, if they have a long tail |
+| Gaps | The median, and a flag |
+| Categories | One code for the learned distance; otherwise an indicator for each common level |
+| Dates | Time, and sines and cosines of the cycles that the data spans |
+"""
+
+from dataclasses import replace
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from .._core.features import (
+    ASINH,
+    CODE,
+    CODE_GAIN,
+    CYCLE,
+    GAP,
+    LEVEL,
+    NUMBER,
+    Features,
+    moments,
+    reciprocal,
+)
+from .._core.holdout import capped
+from .._core.sample import Sample
+from .._numerics import Array
+
+_MOST_LEVELS = 100  # the commonest get an indicator, so memory never goes as rows × levels
+_NO_LEVEL = -(2.0**53)  # the code of a gap, which no real code will equal
+_MARGIN = 0.1  # of the training range; a little beyond it, features go flat
+_WILD = 10  # a value so many ranges beyond all but the outer 1% is taken for a slip
+_WARP_GAIN = 0.02  # in correlation with the ranks; a warp that gains less is only a copy
+_DAY = 86400.0
+# Each cycle's period, and its harmonics: three of the week tell all seven days apart.
+_CYCLES = ((_DAY, 2), (7 * _DAY, 3), (365.2425 * _DAY, 2))
+
+
+def encode(sample: Sample, kinds: Array, scaling: str | None, codes: bool = False) -> Features:
+    """Return the features; `scaling` is None, "standard", or "robust" to also bound them.
+
+    With `codes`, each category is one feature, and those come first.
+    """
+    X, weights = sample.X, sample.weights
+    categorical = np.isin(kinds, ("category", "code"))
+    gaps, numeric = np.isnan(X), np.flatnonzero(~categorical)
+    fill = _medians(X[:, numeric])
+    V = np.where(gaps[:, numeric], fill, X[:, numeric])
+    numbers = Features.of(numeric, fill=fill)
+    if scaling == "robust":
+        numbers = _robust(numbers, V, capped(weights))
+    else:  # seconds are no unit that a user chose, so dates are always standardised
+        mean, deviation = moments(V, weights)
+        scaled = (kinds[numeric] == "date") | (scaling is not None)
+        center, gain = np.where(scaled, mean, 0.0), np.where(scaled, reciprocal(deviation), 1.0)
+        numbers = replace(numbers, center=center, gain=gain)
+
+    some_gaps = gaps.any(axis=0) & ~gaps.all(axis=0)
+    parts = [numbers, Features.of(np.flatnonzero(some_gaps & ~categorical), GAP)]
+    parts += [_cycles(j, X[~gaps[:, j], j]) for j in np.flatnonzero(kinds == "date")]
+    if codes:
+        parts.insert(
+            0, Features.of(np.flatnonzero(categorical), CODE, fill=_NO_LEVEL, gain=CODE_GAIN)
+        )
+    else:
+        parts += [indicators(j, X[:, j]) for j in np.flatnonzero(categorical)]
+    return replace(reduce(add, parts), scaling=scaling and "standard")
+
+
+def _medians(X: Array) -> Array:
+    """Return each column's middle value, without its gaps; 0 if it has no other."""
+    rising, known = np.sort(X[-5000:], axis=0), np.count_nonzero(~np.isnan(X[-5000:]), axis=0)
+    return np.nan_to_num(rising[(known - 1) // 2, np.arange(X.shape[1])])
+
+
+def _robust(numbers: Features, V: Array, weights: Array) -> Features:
+    """Standardise so that no one cell, now or later, can take over the distance."""
+    rising, outer = np.sort(V, axis=0), len(V) // 100 + 1 if len(V) >= 10 else 0
+    inner_low, inner_high = rising[outer], rising[-1 - outer]
+    reach = np.where(inner_high > inner_low, _WILD * (inner_high - inner_low), np.inf)
+    tame = (rising >= inner_low - reach) & (rising <= inner_high + reach)
+    low, high = np.where(tame, rising, np.inf).min(0), np.where(tame, rising, -np.inf).max(0)
+    deviation = moments(V.clip(low, high), weights)[1]
+    # Halfway to the range, so that a column which is seldom anything but zero does not tower.
+    unit = np.sqrt(deviation) * np.sqrt((high - low) / 5)
+    margin = _MARGIN * (high - low)
+    bounds = {"low": low - margin, "high": high + margin}
+    return replace(numbers, center=numbers.fill, gain=reciprocal(unit), **bounds)
+
+
+def in_like_units(features: Features) -> Features:
+    """Give all numbers one unit if their ranges are alike: pixels and coordinates share one."""
+    varies = (features.kind == NUMBER) & (features.gain > 0)
+    ranges = (features.high - features.low)[varies]
+    if not len(ranges) or ranges.max() >= 3 * np.quantile(ranges, 0.25, method="lower"):
+        return features
+    return replace(features, gain=np.where(varies, np.median(features.gain[varies]), features.gain))
+
+
+def with_warps(features: Features, X: Array) -> Features:
+    """Add an asinh warp of each number that has a long tail.
+
+    Each takes the origin and steepness that bring it closest to its own ranks.
+    """
+    numbers = features[np.flatnonzero((features.kind == NUMBER) & (features.gain > 0))]
+    if not len(numbers.source):
+        return features
+    U = numbers(X)
+    rising = np.sort(U, axis=0)
+    ranks = np.column_stack(
+        [
+            np.searchsorted(r, u) + np.searchsorted(r, u, "right")
+            for r, u in zip(rising.T, U.T, strict=True)
+        ]
+    )
+    ranks = ranks - ranks.mean(axis=0)
+
+    def likeness(W: Array) -> Array:
+        return np.mean(W * ranks, axis=0) * reciprocal(W.std(axis=0) * ranks.std(axis=0))
+
+    best, found = likeness(U) + _WARP_GAIN, np.zeros((3, U.shape[1]))
+    for origin in (np.zeros(U.shape[1]), rising[0], rising[-1]):  # the median, and either end
+        for steepness in (1, 3, 10, 30, 100):
+            W = np.arcsinh((U - origin) * steepness)
+            better = likeness(W) > best + 1e-3  # a sharper warp must gain more than rounding
+            best = np.where(better, likeness(W), best)
+            found[:, better] = np.array([origin, np.full_like(best, steepness), W.std(0)])[
+                :, better
+            ]
+    warps = numbers[chosen := np.flatnonzero(found[1])]
+    origins, steepness, spreads = found[:, chosen]
+    steps = {
+        "gain": warps.gain * steepness,
+        "parameter": origins * steepness,
+        "weight": 1 / spreads,
+    }
+    return features + replace(warps, kind=np.full(len(chosen), ASINH), **steps)
+
+
+def indicators(column: int, codes: Array, weight: float = 1.0) -> Features:
+    """Return a feature for each of a category's common levels."""
+    levels, counts = np.unique(np.where(np.isnan(codes), _NO_LEVEL, codes), return_counts=True)
+    common = levels[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]]
+    return Features.of(
+        np.full(len(common), column), LEVEL, fill=_NO_LEVEL, parameter=common, weight=weight
+    )
+
+
+def _cycles(column: int, times: Array) -> Features:
+    """Return a sine and a cosine for each harmonic that recurs, and that the times do not alias."""
+    span = np.ptp(times) if len(times) else 0.0
+    rates = [
+        2 * np.pi * harmonic / period
+        for period, count in _CYCLES
+        for harmonic in range(1, count + 1)
+        # Midnights that summer time moves by an hour are still one phase of the day.
+        if span > 1.2 * period and abs(np.exp(2j * np.pi * times / period).mean()) < 0.98
+    ]
+    steps = {"gain": np.repeat(rates, 2), "parameter": np.tile([0, np.pi / 2], len(rates))}
+    return Features.of(np.full(2 * len(rates), column), CYCLE, fill=times.min(initial=0.0), **steps)

@@ -1,0 +1,218 @@
+"""The likelihood that sets every weight of the learned distance.
+
+For real targets it is that of a Gaussian process. Zeros and ones are far from Gaussian, and so are
+the residuals of a first fit; there it is the likelihood of each row when that row is left out
+(Rasmussen and Williams, 2006, section 5.4). Either way its slope along a change dG is
+tr(M dG) / 2 for one matrix M, so one pass over the pairs gives the slopes in all the weights.
+
+A shared prior keeps hundreds of weights from fitting noise:
+
+    log weight = the term's level + the source column's relevance + a part of its own
+
+Blocks of a few hundred rows are treated as independent, which sees more rows for the same work
+and shares them among the cores. Each step costs one Cholesky and one inverse a block.
+"""
+
+import math
+from dataclasses import dataclass
+from operator import methodcaller
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core import Track, limits, untracked
+from .._core.kernels import Learned
+from .._core.link import log_softplus, softmax
+from .._numerics import Array, linalg, threads
+from .._numerics.learned_sum import Pairs
+
+_LEAST_NOISE = 1e-5  # of a typical distance; below this, rounding would steer the search
+_LEVEL_DEVIATION = 2.0  # a term may all but vanish, or take over
+_SHARPNESS = 10.0  # of the softplus through which a class's score becomes a probability
+_CLASS_EVIDENCE = 0.4  # each label also helps to predict the others, so it counts for less than one
+_STRIDE = 0.6  # about the most that a log weight moves in a step
+_GROUP, _SLOPE = 4, 5
+
+
+class Weights(NamedTuple):
+    """A point in the search."""
+
+    columns: Array  # (5, features): w, b, c, d and cap, as `learned_sum` has them
+    scalars: Array  # a₁, a₂, a₃; the noise; the variance of a group's intercept; the link's slope
+
+    @property
+    def alpha(self) -> float:
+        """The ridge for a row of weight 1."""
+        size = self.scalars[:3].sum() + self.columns[2:4].sum()  # about that of a typical distance
+        return float(self.scalars[3] + _LEAST_NOISE * size)
+
+    def kernel(self) -> Learned:
+        """Return the distance."""
+        return Learned(self.columns, self.scalars[:3])
+
+
+class Block:
+    """Some rows, with their targets, weights of about 1, and groups if they have any.
+
+    `task` is "regression", "residuals", "classification" or "multilabel".
+    """
+
+    def __init__(self, Z: Array, Y: Array, weights: Array, groups: Array | None, task: str) -> None:
+        self.pairs, self.Y, self.weights, self.task = Pairs(Z), Y, weights, task
+        self.same_group = None if groups is None else np.tril(groups[:, None] == groups)
+
+    def solve(self, at: Weights) -> tuple[Array, Array, float] | None:
+        """Return the lower triangle of P, the coefficients PY, and the log-determinant.
+
+        P is G⁻¹ with the intercept integrated out, as on the exact route.
+        """
+        G = self.pairs.measure(at.columns, at.scalars[:3])
+        if self.same_group is not None:
+            G += at.scalars[_GROUP] * self.same_group
+        linalg.make_definite(G)
+        log_determinant = linalg.invert(linalg.add_to_diagonal(G, at.alpha / self.weights))
+        if log_determinant is None:
+            return None
+        solved = linalg.symmetric_product(G, np.c_[self.Y, np.ones(len(G))].T).T
+        v = solved[:, -1:]
+        if not (total := v.sum()) > 0:
+            return None
+        coef = solved[:, :-1] - v * solved[:, :-1].sum(axis=0) / total
+        return linalg.add_gram(G, v, -1 / total), coef, log_determinant + np.log(total)
+
+    def cost(self, at: Weights) -> tuple[float, Array] | None:
+        """Return −log likelihood, and its slopes in the logs of w, b, c, d and the scalars."""
+        if (solved := self.solve(at)) is None:
+            return None
+        P, coef, log_determinant = solved
+        if self.task == "regression":  # at the best overall variance; several targets count as one
+            freedom, misfit, by_slope = len(P) - 1, np.sum(coef * self.Y) + 1e-9, 0.0
+            value = (freedom * np.log(misfit) + log_determinant) / 2
+            M = linalg.add_gram(P, coef, -freedom / misfit)
+        else:
+            pivots = linalg.mirror(P).diagonal()[:, None]
+            value, pull, by_slope = self._left_out(coef / pivots, at.scalars[_SLOPE])
+            M = _through_inverse(P, coef, pull / pivots, pivots)
+        by_column, by_amplitude = self.pairs.slopes(at.columns, at.scalars[:3], M)
+        by_noise = np.sum(M.diagonal() / self.weights) / 2
+        by_group = 0.0 if self.same_group is None else M[self.same_group].sum() - M.trace() / 2
+        for slopes in (by_amplitude, by_column[2:]):  # these also raise the least noise
+            slopes -= _LEAST_NOISE * by_noise
+        by_scalar = np.r_[-by_amplitude, by_noise, by_group, by_slope]
+        return value, np.r_[-(by_column * at.columns[:4]).ravel(), by_scalar * at.scalars]
+
+    def _left_out(self, residuals: Array, slope: float) -> tuple[float, Array, float]:
+        """Return the cost, and its slopes in the left-out predictions and in the link's slope."""
+        n, weights = len(residuals), self.weights[:, None]
+        if self.task == "residuals":
+            misfit = np.sum(weights * residuals**2) + 1e-9
+            return n / 2 * np.log(misfit), -n * weights * residuals / misfit, 0.0
+        # As (rows, labels, classes): one label with many classes, or many that are on or off.
+        truth, scores = self.Y[:, None], (self.Y - residuals)[:, None]
+        if self.task == "multilabel":
+            truth, scores = (np.dstack([a[:, 0], 1 - a[:, 0]]) for a in (truth, scores))
+        logs, weights = log_softplus(_SHARPNESS * scores), _CLASS_EVIDENCE * weights[:, None]
+        chances = softmax(slope * logs)
+        excess = weights * (chances - truth)
+        pull = slope * excess * _SHARPNESS * np.exp(-np.logaddexp(0, -_SHARPNESS * scores) - logs)
+        pull = pull[:, :, 0] - pull[:, :, 1] if self.task == "multilabel" else pull[:, 0]
+        return -np.sum(weights * truth * np.log(chances)), pull, np.sum(excess * logs)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows that are learned from. The first `n_codes` features are categories."""
+
+    Z: Array
+    Y: Array
+    weights: Array
+    groups: Array | None
+    task: str
+    n_codes: int
+
+    def parts(self, fewest: int = 1) -> list[Array]:
+        """Deal the rows into blocks: one, or an even number, to suit two cores."""
+        count = max(fewest, math.ceil(len(self.Z) / limits.BLOCK_ROWS))
+        count += count % 2 if count > 1 else 0
+        return [np.arange(first, len(self.Z), count) for first in range(count)]
+
+    def block(self, part: Array, extra: Array | None = None) -> Block:
+        """Return a block of these rows, perhaps with further features."""
+        Z = self.Z[part] if extra is None else np.c_[self.Z[part], extra]
+        groups = None if self.groups is None else self.groups[part]
+        return Block(Z, self.Y[part], self.weights[part], groups, self.task)
+
+
+def _through_inverse(P: Array, coef: Array, pull: Array, pivots: Array) -> Array:
+    """Return M = ucᵀ + cuᵀ − 2PDP: a change in G moves both the coefficients c and the pivots."""
+    u, D = linalg.matmul(P, pull), np.sum(pull * coef / pivots, axis=1)
+    M = linalg.matmul(np.c_[u, coef], np.c_[coef, u].T)
+    for sign in np.unique(np.sign(D)):
+        rows = np.sign(D) == sign
+        linalg.add_gram(M, (P[rows] * np.sqrt(np.abs(D[rows, None]))).T, -2 * sign)
+    return M
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Maps standard normal parameters to weights: 10 levels, then relevances, then own parts."""
+
+    center: Weights
+    sources: Array  # (features,) those with one number share a relevance
+    relevance: Array  # (sources,) the deviation of each relevance
+    own: float  # and that of an own part
+    square_power: float = 2.0  # w and d multiply squares, so their logs may move twice as far
+
+    @property
+    def size(self) -> int:
+        """The number of parameters."""
+        return 10 + len(self.relevance) + 4 * len(self.sources)
+
+    @property
+    def _powers(self) -> Array:
+        return np.array([[self.square_power], [1], [1], [self.square_power]])
+
+    def weights(self, x: Array) -> Weights:
+        """Return the weights at x."""
+        levels, relevances, own = np.split(x, [10, 10 + len(self.relevance)])
+        levels = _LEVEL_DEVIATION * levels
+        logs = (self.relevance * relevances)[self.sources] + self.own * own.reshape(4, -1)
+        factors = np.vstack(
+            [np.exp(self._powers * (logs + levels[:4, None])), np.ones(len(self.sources))]
+        )
+        return Weights(self.center.columns * factors, self.center.scalars * np.exp(levels[4:]))
+
+    def pull_back(self, slopes: Array) -> Array:
+        """Turn slopes in the weights' logs into slopes in x."""
+        by_log = self._powers * slopes[:-6].reshape(4, -1)
+        return np.r_[
+            _LEVEL_DEVIATION * np.r_[by_log.sum(axis=1), slopes[-6:]],
+            self.relevance * np.bincount(self.sources, by_log.sum(axis=0)),
+            self.own * by_log.ravel(),
+        ]
+
+
+def maximize(
+    blocks: list[Block], prior: Prior, steps: int, track: Track = untracked
+) -> tuple[Weights, float]:
+    """Return the weights after so many steps, and about how many of them the data has set.
+
+    The steps are Adam's (Kingma and Ba, 2015) with a short memory. Slopes here differ by orders of
+    magnitude, so it gets further in 14 steps than L-BFGS does in 22; and it has no line search
+    that rounding could tip.
+    """
+    x, mean, square = (np.zeros(prior.size) for _ in range(3))
+    strides = np.where(np.arange(prior.size) < 10, _STRIDE / _LEVEL_DEVIATION, _STRIDE)
+    sound = x
+    with threads.one_blas_thread():
+        for t in track(range(1, steps + 1), "Learning the distance"):
+            costs = threads.each(methodcaller("cost", prior.weights(x)), blocks)
+            if None in costs:  # not definite, to rounding
+                x = sound
+                break
+            slopes = prior.pull_back(sum(cost[1] for cost in costs)) + x
+            mean, square = 0.5 * mean + 0.5 * slopes, 0.7 * square + 0.3 * slopes**2
+            # The 1 is the prior's curvature. The second half of the steps shrink towards zero.
+            step = mean / (1 - 0.5**t) / (np.sqrt(square / (1 - 0.7**t)) + 1)
+            sound, x = x, x - min(1, 2 * (steps + 1 - t) / steps) * strides * step
+    return prior.weights(x), float(np.sum(np.minimum(x * x, 1)))  # MacKay's count, 1992

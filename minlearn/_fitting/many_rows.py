@@ -1,0 +1,120 @@
+"""The default MLM past a few thousand rows: a small global fit, and corrections to it.
+
+More references cost their square, and still lose the fine detail. So the global fit has few, and
+explicit columns for the additive term. Its residuals are then fitted by local solves, and by the
+levels of coarse columns. Each correction is kept only if it helps on held-out rows.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._core import Track, limits
+from .._core.corrections import coordinates
+from .._core.data import map_rows
+from .._core.features import reciprocal
+from .._core.holdout import Holdout, capped
+from .._core.kernels import Learned
+from .._core.model import Correction
+from .._core.ramps import Ramps
+from .._core.sample import Sample
+from .._numerics import Array, threads
+from .._numerics.forest import Forest
+from .._numerics.memory import require, spans
+from .._solvers import levels, local
+from .._solvers.problem import Problem
+from .._solvers.tuning import Alphas
+from .draft import Draft
+from .likelihood import Block, Prior, Weights, maximize
+
+_RAMPS, _RAMPS_EACH = 300, 48  # in all, and for one feature; each costs as much as a reference
+_LEAST_GAIN = 0.002  # of the squared error; a correction that gains less is not worth its size
+_LEARNING_LEAVES, _STEPS = 6, 10  # for the residuals' distance, which starts from the global one
+
+
+def global_stage(problem: Problem, alphas: Alphas) -> tuple[Problem, Alphas]:
+    """Add columns for the additive term, most of them where that term is largest."""
+    basis, kernel = problem.basis, problem.basis.kernel
+    assert isinstance(kernel, Learned) and alphas.start
+    Z, (_, _, slopes, _, caps) = basis.features(problem.sample.X[-20_000:]), kernel.weights
+    lengths = np.minimum(np.abs(Z - np.roll(Z, 1, axis=0)), caps).mean(axis=0)
+    # The learner saw too few rows to find fine detail, so all features share 2% more.
+    sizes = np.where(slopes > 0, slopes * lengths + 0.02 * kernel.amplitudes.sum() / len(caps), 0)
+    counts = np.ceil(_RAMPS * np.sqrt(sizes) / np.sqrt(sizes).sum()).clip(max=_RAMPS_EACH)
+    ramps = Ramps.at_quantiles(Z, counts.astype(int), np.isfinite(caps))
+    slopes = (sizes * reciprocal(lengths) + 1e-12)[ramps.feature]
+    variances = slopes * np.where(ramps.width > 0, 2 * ramps.width, caps[ramps.feature])
+    basis = replace(basis, ramps=ramps, ramp_variances=variances)
+    # A search would gain nothing on the learner's alpha, halved since the leaves take some of what
+    # it saw as noise. But that alpha leaves out the groups' own intercepts.
+    if problem.sample.groups is None:
+        alphas = Alphas((alphas.start / 2,))
+    return replace(problem, basis=basis), alphas
+
+
+def corrected(draft: Draft, seed: int, track: Track) -> Draft:
+    """Fit the global stage's residuals, and correct its held-out scores to match."""
+    problem, holdout, everything = (
+        draft.problem,
+        draft.solution.holdout,
+        Holdout.of(draft.problem.sample),
+    )
+    kernel, unit, cases = problem.basis.kernel, problem.loss.unit, everything.cases
+    assert isinstance(kernel, Learned)
+    size = 3 * kernel.weights.shape[1] + 4 * limits.TREES * len(unit)
+    require(len(cases) * size, "Fitting locally", "Set n_references, to fit only globally.")
+    Z = map_rows(problem.basis.features, cases.X)
+    fitted = np.vstack(threads.each(draft.scorer(), (Z[part] for part in spans(len(Z), 1024))))
+    rows = Sample.unmerged(Z, cases.mean() - fitted, capped(cases.weights), everything.groups)
+    held = cases.place[np.searchsorted(cases.rows, holdout.cases.rows[holdout.cases.first])]
+    misses = np.nan_to_num(holdout.truth - draft.scores[:, : len(unit)])
+    bend, total = misses - rows.Y[held], np.zeros_like(misses)
+    kept: list[Correction] = []
+
+    def product(a: Array, b: Array) -> float:
+        return float(np.einsum("i,ij,ij->", holdout.weights, a / unit, b / unit))
+
+    def helps(step: Array) -> bool:
+        before = misses - total
+        return product(before - step, before - step) < (1 - _LEAST_GAIN) * product(before, before)
+
+    kernel, alpha = _local_distance(replace(rows, Y=rows.Y / unit), kernel, seed)
+    forest = Forest.grow(coordinates(Z, kernel), limits.TREES, limits.LEAF_ROWS, seed)
+    leaves, change, leverage = local.leaves(rows, kernel, alpha, forest, track)
+    # The global fit bent towards each row, and the residuals around it show that bend, reversed.
+    # Leaves that are finer than it pass most of that on, which a new row would not suffer.
+    finer = leverage / (leverage + np.abs(bend).sum() / (np.abs(misses).sum() or 1.0) + 1e-12)
+    step = change[held] + (0.6 * finer * bend if rows.groups is None else 0)
+    share = min(max(product(misses, step) / (product(step, step) or 1.0), 0.0), 1.0)
+    if helps(share * step):
+        kept.append(replace(leaves, coef=share * leaves.coef, intercepts=share * leaves.intercepts))
+        rows, total = replace(rows, Y=rows.Y - share * change), share * step
+
+    used = np.unique(problem.basis.features.source)
+    for columns in levels.candidates(cases.X, used, rows.Y / unit):
+        effects, change = levels.effects(rows, cases.X, columns)
+        if helps(change[held]):
+            kept.append(effects)
+            rows, total = replace(rows, Y=rows.Y - change), total + change[held]
+    scores = draft.scores + np.pad(total, ((0, 0), (0, draft.scores.shape[1] - len(unit))))
+    return draft._replace(scores=scores, corrections=tuple(kept))
+
+
+def _local_distance(rows: Sample, kernel: Learned, seed: int) -> tuple[Learned, float]:
+    """Learn a second distance, and its ``alpha``, on the residuals in a few leaves."""
+    # What the global fit had no use for may still matter nearby, so w and b get a floor.
+    columns = kernel.weights.copy()
+    sizes = np.where(np.isfinite(columns[4]), 1.0, rows.X[-2000:].std(axis=0) + 1e-9)
+    plain = columns[1] > 0  # as against rotated
+    for weights, size in zip(columns, (sizes**2, sizes), strict=False):
+        weights[plain] += 0.15 * max(np.sum(weights * size), 1) / plain.sum() / size[plain]
+    E = coordinates(rows.X, Learned(columns, kernel.amplitudes))
+    forest, unit, blocks = Forest.grow(E, 1, limits.LEAF_ROWS, seed + 1), rows.weights.mean(), []
+    for leaf in np.unique(np.linspace(0, len(forest.edges) - 2, _LEARNING_LEAVES).astype(int)):
+        part = local.subset(rows, forest.rows(leaf))
+        blocks.append(Block(part.X, part.Y, part.weights / unit, part.groups, "residuals"))
+    # Residuals vary over half the length, and have little of the additive or linear left.
+    center = Weights(columns * np.array([[4], [2], [0.3], [0.3], [1]]), np.full(6, 0.3))
+    prior = Prior(center, np.arange(len(sizes)), np.full(len(sizes), 0.7), 0.4)
+    at = maximize(blocks, prior, _STEPS)[0]
+    return at.kernel(), at.alpha * unit

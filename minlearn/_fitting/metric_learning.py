@@ -1,0 +1,165 @@
+"""Learning how to measure the distance between rows, for every supervised model.
+
+The MLM takes the whole learned distance. A model with a kernel of its own takes only the weights
+of the radial terms, as a scaling of its features. The steps are: encode the columns, narrow a wide
+table, warp a skewed target, maximise the `likelihood`, and add a full metric where it helps.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from .._core import Track, limits
+from .._core.features import CODE, UNCHANGED, Features, moments, reciprocal
+from .._core.holdout import capped
+from .._core.kernels import Kernel
+from .._core.sample import Sample, sorted_order
+from .._core.warp import BoxCox
+from .._numerics import Array, linalg
+from .._numerics.distances import SQUARES
+from . import encoding, full_metric, sampling, screening
+from .likelihood import Prior, Rows, Weights, maximize
+from .settings import Settings
+
+_CAP = 2**0.5  # two levels of a category lie as far apart as two standardised numbers do
+_WARP_EVIDENCE = 5.0  # the log of the odds that a warp must have in its favour
+_STEPS = 14  # more only begin to fit the noise
+
+
+class Metric(NamedTuple):
+    """The features, the kernel on them, and what else the learning found."""
+
+    features: Features
+    kernel: Kernel
+    alpha: float | None = None  # a good first guess
+    optimism: float = 1.0  # true errors, over those on held-out rows that the learner has seen
+    warp: BoxCox | None = None
+
+
+def learn(settings: Settings, pool: Sample, sample: Sample, seed: int, track: Track) -> Metric:
+    """Return the metric that the settings ask for; the labelled `sample` may be all of `pool`."""
+    kernel, scaling, kinds = settings.kernel, settings.scaling, settings.kinds
+    if kernel.precomputed:
+        return Metric(UNCHANGED, kernel)
+    if scaling in (None, "standard") or (scaling == "auto" and kernel.norm is None):
+        return Metric(encoding.encode(pool, kinds, scaling and "standard"), kernel)
+    if scaling == "auto" and settings.use_unlabeled:  # the labels are too few to learn from
+        return Metric(encoding.in_like_units(encoding.encode(pool, kinds, "robust")), kernel)
+    chosen = _learning_rows(sample, seed)
+    features = encoding.encode(pool, kinds, "robust", codes=True)
+    features = features[np.flatnonzero(np.ptp(features(chosen.X), axis=0))]
+    fewest = limits.FEWEST_TO_LEARN if scaling == "auto" else 6
+    if scaling == "auto" and not settings.learn_distance:  # gamma will be chosen on these rows too
+        fewest = int(np.clip(2 * len(features.source), 2 * fewest, 5 * fewest))
+    if len(chosen) < fewest or not len(features.source) or not np.ptp(chosen.Y, axis=0).any():
+        return Metric(encoding.encode(pool, kinds, "robust"), kernel)
+
+    features, sources = _expand(features, chosen, warps=kernel.norm is not None)
+    unit, n_codes = capped(chosen.weights).mean(), np.count_nonzero(features.kind == CODE)
+    weights = capped(chosen.weights) / unit
+    groups = None if chosen.groups is None else chosen.groups[chosen.first]
+    rows = Rows(features(chosen.X), chosen.mean(), weights, groups, settings.task, n_codes)
+    prior = _prior(rows, sources, all_terms=settings.learn_distance)
+    # On a few rows, a kernel's width cannot be made to suit both a target and its warp.
+    warps = settings.may_warp and (settings.learn_distance or len(sample) > limits.LIKELIHOOD_ROWS)
+    warp = _warp(rows, prior.center) if warps and sample.Y.min() >= 0 else None
+    if settings.task == "regression":
+        Y = rows.Y if warp is None else warp(rows.Y)[:, 1:]
+        mean, spread = moments(Y, rows.weights)
+        rows = replace(rows, Y=(Y - mean) * reciprocal(spread))
+
+    at, n_set = maximize([rows.block(part) for part in rows.parts()], prior, _STEPS, track)
+    rotates = kernel.norm == SQUARES and len(sources) - n_codes > 1
+    enough = len(chosen) >= limits.FEWEST_FOR_FULL_METRIC
+    if rotates and enough and (taken := full_metric.offer(rows, at, prior, track)):
+        mixing, at = taken
+        mixing = mixing if features.mixing is None else linalg.matmul(features.mixing, mixing)
+        features = replace(features, mixing=mixing)
+
+    # Each weight that the rows have set makes their errors look smaller by 1 / n (Akaike). The
+    # count misses the weights that moved only a little, so it is taken half as much again.
+    n_units = len(sample)
+    if sample.groups is not None:  # some weights are set by the rows, and some by the groups
+        n_units = math.isqrt(n_units * len(np.unique(sample.groups)))
+    optimism = math.exp(min(1.5 * n_set / n_units, 0.5))
+    features = replace(features, scaling="learned")
+    if not settings.learn_distance:
+        return Metric(_as_scaling(features, at, pool, kernel), kernel, None, optimism, warp)
+    return Metric(features, at.kernel(), at.alpha * float(unit), optimism, warp)
+
+
+def _learning_rows(sample: Sample, seed: int) -> Sample:
+    """Take the rare rows, then random ones. Sorting first makes the rows' order irrelevant."""
+    rare = sampling.rare(sample)
+    size = limits.LEARNING_ROWS * min(1 + len(sample) // limits.ROWS_FOR_MORE_LEARNING, 4)
+    near = sample.last(4 * size)
+    order = sorted_order(near.X)[np.random.default_rng(seed).permutation(len(near))]
+    order += len(sample) - len(near)
+    return sample[np.r_[rare, order[~np.isin(order, rare)]][:size]]
+
+
+def _expand(features: Features, rows: Sample, warps: bool) -> tuple[Features, Array]:
+    """Add warps, or narrow a wide table. Also return which features share a relevance."""
+    is_code = features.kind == CODE
+    if len(np.unique(features.source[~is_code])) <= screening.MOST_COLUMNS:
+        features = encoding.with_warps(features, rows.X) if warps else features
+        return features, features.source
+    U = features(rows.X)[:, ~is_code]
+    kept = screening.significant(U, rows.mean())
+    # The components start with as much say as the chosen columns, and share one relevance.
+    axes = screening.components(U, U[:, kept].var(axis=0).sum() or 1.0)
+    chosen = np.arange(U.shape[1])[:, None] == kept
+    mixing = block_diag(np.eye(is_code.sum()), np.c_[chosen, axes])
+    sources = np.r_[features.source[is_code], features.source[~is_code][kept], [-1] * axes.shape[1]]
+    return replace(features, mixing=mixing), sources
+
+
+def _prior(rows: Rows, sources: Array, all_terms: bool) -> Prior:
+    """Centre the prior where two random rows are about one length scale apart."""
+    is_code = np.arange(len(sources)) < rows.n_codes
+    lengths = np.where(is_code, _CAP, np.abs(rows.Z - np.roll(rows.Z, 1, axis=0)).mean(axis=0))
+    squares = np.where(is_code, _CAP**2, 2 * rows.Z.var(axis=0))
+    sources = np.unique(sources, return_inverse=True)[1]
+    share = np.bincount(sources)[sources] ** -0.5  # a column's copies count for less each
+    by_square, by_length = share / np.sum(share * squares), share / np.sum(share * lengths)
+    columns = np.array([by_square, 0.5 * by_length, 0.1 * by_length, 0.06 * by_square])
+    scalars = np.array([1.0, 0.3, 0.3, 0.1, 0.3, 1.2])
+    if not all_terms:
+        columns[1:] = 0.0
+    center = Weights(np.vstack([columns, np.where(is_code, _CAP, np.inf)]), scalars)
+    # Labels say less than real targets do, so their weights are held closer together.
+    square_power = 2.0 if rows.task == "regression" else 1.0
+    return Prior(center, sources, np.ones(sources.max() + 1), 0.6, square_power)
+
+
+def _warp(rows: Rows, at: Weights) -> BoxCox | None:
+    """Compare Box-Cox powers by their likelihoods, which one factorisation gives for all."""
+    options, part = BoxCox.options(rows.Y[:, 0]), rows.parts()[0]
+    warped = np.column_stack([option(rows.Y)[:, 1] for option in options])
+    spread = warped[part].std(axis=0)
+    if not spread.all() or (solved := replace(rows, Y=warped).block(part).solve(at)) is None:
+        return None
+    misfits = np.sum(solved[1] * (warped[part] - warped[part].mean(axis=0)), axis=0)
+    scores = [option.log_slope(rows.Y[part]).sum() for option in options]
+    scores -= len(part) / 2 * np.log(misfits)
+    best = int(scores.argmax())
+    return options[best] if scores[best] > scores[0] + _WARP_EVIDENCE else None
+
+
+def _as_scaling(features: Features, at: Weights, pool: Sample, kernel: Kernel) -> Features:
+    """Fold the radial weights into the features, with each category as indicators."""
+    n_codes, scales = np.count_nonzero(features.kind == CODE), np.sqrt(at.columns[0])
+    numbers = features[np.arange(n_codes, len(features.source))]
+    if kernel.norm is None:  # a dot product carries a trend on beyond the data
+        numbers = replace(numbers, low=numbers.low - np.inf, high=numbers.high + np.inf)
+    if features.mixing is None:
+        numbers = replace(numbers, weight=numbers.weight * scales[n_codes:])
+    for column, scale in zip(features.source[:n_codes], scales, strict=False):
+        numbers += encoding.indicators(column, pool.X[:, column], scale)
+    if features.mixing is None:
+        return numbers
+    mixing = (features.mixing * scales)[n_codes:, n_codes:]
+    return replace(numbers, mixing=block_diag(mixing, np.eye(len(numbers.source) - len(mixing))))

@@ -1,0 +1,229 @@
+"""What each column of the user's table holds, and the table as one matrix of numbers.
+
+In that matrix a gap is NaN, a date is seconds since 1970, and a category is the number of its
+level, or −1 for a level that the fit never saw. A numeric array is already such a matrix, and is
+passed on without a copy.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._core import Cached, lazy
+from .._numerics import Array
+from .._warnings import warn
+from . import arrays, cells, frames
+from .cells import DATE, GAP, NUMBER, TEXT, Cell
+
+# Text is taken for names or IDs when over this share of at least so many cells are all different.
+_MOSTLY_DISTINCT, _ENOUGH_CELLS = 0.9, 20
+
+
+@dataclass(frozen=True)
+class Schema(Cached):
+    """For each column: "number", "date", "category", numeric "code", "empty" or "ignored"."""
+
+    kinds: Array
+    levels: dict[int, list[str]]  # of the categories, by column
+    names: tuple[str, ...] = ()  # of a frame's columns, whatever their type
+
+    @classmethod
+    def of_numbers(cls, n_columns: int, names: tuple[str, ...] = ()) -> "Schema":
+        """Describe a table of plain numbers."""
+        return cls(np.full(n_columns, NUMBER, dtype="U8"), {}, names)
+
+    @classmethod
+    def learn(cls, X: Any, categorical: Any) -> tuple["Schema", Any]:
+        """Return the table's schema, and its matrix. `categorical` is ``categorical_features``."""
+        names, table = frames.names(X), _columns(X)
+        matrix: Any = None if table else arrays.matrix(X, allow_nan=True)
+        schema = cls.of_numbers(len(table) or matrix.shape[1], names)
+        named = _named(categorical, names, len(schema.kinds))
+        schema.kinds[named] = "code"
+        if not table:
+            return schema, matrix
+        declared, columns = frames.categoricals(X), []
+        for j, column in enumerate(table):
+            with schema._naming(j):
+                read = _distinct(column)
+                schema.kinds[j], levels = _kind(
+                    column, read, j in named, j in declared, schema.label(j)
+                )
+            if levels:
+                schema.levels[j] = levels
+            columns.append((column, read))
+        return schema, schema._matrix(columns, names)
+
+    def label(self, column: int) -> str:
+        """Name a column in a message."""
+        return arrays.column_label(column, self.names)
+
+    @contextmanager
+    def _naming(self, column: int) -> Iterator[None]:
+        try:
+            yield
+        except TypeError as error:
+            raise TypeError(
+                f"X has a cell in {self.label(column)} of no usable type: {error}"
+            ) from None
+
+    def read(self, X: Any) -> Any:
+        """Return the matrix of new rows; the caller checks its number of columns."""
+        table = _columns(X, numeric=self.all_numbers)
+        if not table:
+            return arrays.matrix(X, allow_nan=True, names=self.names)
+        if len(table) != len(self.kinds):
+            return np.empty((1, len(table)))
+        columns = []
+        for j, column in enumerate(table):
+            with self._naming(j):
+                columns.append((column, _distinct(column, always=j in self.levels)))
+        return self._matrix(columns, frames.names(X))
+
+    @property
+    def all_numbers(self) -> bool:
+        """Whether a matrix of numbers is all that the table ever was."""
+        return not self._unusual
+
+    @cached_property
+    def _unusual(self) -> list[int]:
+        return np.flatnonzero(np.isin(self.kinds, (DATE, "category", "ignored"))).tolist()
+
+    @cached_property
+    def _codes(self) -> dict[int, dict[str, int]]:
+        """Look levels up as they are, or else whatever their case."""
+        return {
+            j: {s.casefold(): i for i, s in enumerate(known)} | {s: i for i, s in enumerate(known)}
+            for j, known in self.levels.items()
+        }
+
+    def _matrix(
+        self, columns: list[tuple[Array, tuple[list[Cell], Array] | None]], names: tuple[str, ...]
+    ) -> Array:
+        out = np.full((len(columns[0][0]), len(columns)), np.nan)
+        for j, ((column, read), kind) in enumerate(zip(columns, self.kinds.tolist(), strict=True)):
+            if kind == "ignored":
+                continue
+            if read is None and (column.dtype.kind == "M") == (kind == DATE):
+                out[:, j] = cells.seconds(column) if column.dtype.kind in "Mm" else column
+                continue
+            found, places = read or cells.distinct(column)
+            values = [self._value(cell, j, kind) for cell in found]
+            if None in values:
+                odd = values.index(None)
+                row, held = np.argmax(places == odd), "dates" if kind == DATE else "numbers"
+                raise ValueError(
+                    f"X has {_quoted(found[odd])} at row {row}, {self.label(j)}, which held {held} "
+                    "at fit. Correct the cell, or leave it empty."
+                )
+            out[:, j] = np.array(values)[places]
+        return arrays.matrix(out, allow_nan=True, names=names or self.names)
+
+    def _value(self, cell: Cell, column: int, kind: str) -> float | None:
+        if cell.kind == GAP or (kind == "empty" and cell.kind != NUMBER):
+            return np.nan
+        if kind == "category":
+            codes, name = self._codes[column], cells.name(cell)
+            return codes.get(name, codes.get(name.casefold(), -1))
+        return cell.value if cell.kind == (DATE if kind == DATE else NUMBER) else None
+
+    def restore(self, matrix: Array) -> Array:
+        """Return rows of the matrix as the user would write them."""
+        if self.all_numbers:
+            return np.array(matrix)
+        rows = matrix.astype(object)
+        for j in self._unusual:
+            known = ~np.isnan(matrix[:, j])
+            values, rows[:, j] = matrix[known, j], None
+            if j in self.levels:
+                rows[known, j] = np.array(self.levels[j], dtype=object)[values.astype(int)]
+            else:
+                rows[known, j] = np.datetime_as_string(np.round(values * 1e3).astype("M8[ms]"))
+        return rows
+
+
+def _columns(X: Any, numeric: bool = True) -> list[Array]:
+    """Split a table into columns. Give none if it is not one, or is a `numeric` matrix already."""
+    if frames.is_frame(X):
+        columns = frames.columns(X) if len(X) else []
+        return [] if any(column.dtype.kind == "c" for column in columns) else columns
+    if lazy.is_lazy(X) or arrays.is_sparse(X):
+        if numeric:
+            return []
+        raise ValueError(
+            "X held text or dates at fit. Pass a frame or an array with those columns."
+        )
+    array = arrays.as_array(X, "X")
+    plain = array.dtype.kind in "cV" or (numeric and array.dtype.kind in "biuf")
+    return [] if plain or array.ndim != 2 or not array.size else list(array.T)
+
+
+def _quoted(cell: Cell) -> str:
+    return f"{'text' if cell.kind == TEXT else 'a ' + cell.kind} ({str(cell.typed)!r:.40})"
+
+
+def _distinct(column: Array, always: bool = False) -> tuple[list[Cell], Array] | None:
+    """Read a column cell by cell, unless its type already says what every cell is."""
+    return cells.distinct(column) if always or column.dtype.kind not in "biufMm" else None
+
+
+def _named(categorical: Any, names: tuple[str, ...], n_columns: int) -> list[int]:
+    """Return the positions that ``categorical_features`` names."""
+    asked = [] if isinstance(categorical, str) else list(categorical)
+    if asked and all(isinstance(item, (bool, np.bool_)) for item in asked):
+        if len(asked) != n_columns:
+            raise ValueError(
+                f"categorical_features is a mask of {len(asked)}, but X has {n_columns} columns."
+            )
+        return np.flatnonzero(asked).tolist()
+    for item in asked:
+        if item not in (names if isinstance(item, str) else range(-n_columns, n_columns)):
+            raise ValueError(
+                f"categorical_features names {item!r}, which is not among X's {n_columns} columns. "
+                "Give positions, a mask, or a frame's names."
+            )
+    return [names.index(item) if isinstance(item, str) else int(item) % n_columns for item in asked]
+
+
+def _kind(
+    column: Array, read: tuple[list[Cell], Array] | None, named: bool, declared: bool, label: str
+) -> tuple[str, list[str]]:
+    """Decide what a column is, and list its levels if it is a category."""
+    if read is None:
+        if np.all(column != column):
+            return "empty", []
+        return "code" if named else DATE if column.dtype.kind == "M" else NUMBER, []
+    everything, places = read
+    found = [cell for cell in everything if cell.kind != GAP]
+    kinds = {cell.kind for cell in found}
+    if kinds <= {NUMBER}:
+        return "empty" if not found else "code" if named else NUMBER, []
+    if kinds == {DATE} and not named:
+        return DATE, []
+    if not (named or declared) and (odd := cells.stray(found)):
+        row = np.argmax(places == next(i for i, cell in enumerate(everything) if cell is odd))
+        raise ValueError(
+            f"X has {_quoted(odd)} at row {row}, {label}, which otherwise looks like "
+            f"{'dates' if DATE in kinds else 'numbers'}. Convert the column, with gaps left empty "
+            "(pandas.read_csv has na_values=, decimal= and thousands=), or name it in "
+            "categorical_features."
+        )
+    levels = sorted({cells.name(cell) for cell in found})
+    n_cells = np.count_nonzero(np.array([cell.kind != GAP for cell in everything])[places])
+    if not named and n_cells >= _ENOUGH_CELLS and len(levels) > _MOSTLY_DISTINCT * n_cells:
+        warn(
+            f"X's {label} is left out: its text, such as {levels[0]!r:.40}, differs in nearly "
+            "every row. Drop it, convert it if it holds dates, or name it in categorical_features."
+        )
+        return "ignored", []
+    spellings = {level.casefold(): level for level in levels}
+    for level in [level for level in levels if spellings[level.casefold()] != level][:1]:
+        warn(
+            f"X's {label} has levels that differ only in case, such as {level!r} and "
+            f"{spellings[level.casefold()]!r}. Both are kept; if they are one, spell them alike."
+        )
+    return "category", levels

@@ -1,0 +1,62 @@
+"""Exact solves in the leaves of a forest, on what a global fit has left.
+
+Leaves are independent, so the cost is linear in the rows, and what a row is predicted when its
+group is left out stays in closed form. The rows here are a `Sample` of features and residuals.
+"""
+
+import numpy as np
+
+from .._core import Track
+from .._core.corrections import Leaves, closeness
+from .._core.holdout import Holdout
+from .._core.kernels import Learned
+from .._core.sample import Sample
+from .._numerics import Array, threads
+from .._numerics.forest import Forest
+from .._numerics.memory import spans
+from .exact import Exact
+
+_LEAVES_A_STEP = 128  # between reports of progress
+_UNSOLVED = 1e-300  # the weight of a leaf that has no answer
+
+
+def subset(rows: Sample, at: Array) -> Sample:
+    """Return these of the unmerged rows, at a cost that does not grow with the others."""
+    groups = None if rows.groups is None else rows.groups[at]
+    return Sample.unmerged(rows.X[at], rows.Y[at], rows.row_weights[at], groups)
+
+
+def leaves(
+    rows: Sample, kernel: Learned, alpha: float, forest: Forest, track: Track
+) -> tuple[Leaves, Array, float]:
+    """Solve each leaf. Return them, each row's answer without its group, and the mean leverage."""
+    n_leaves, width, members = len(forest.edges) - 1, rows.Y.shape[1], forest.members
+    coef, intercepts = np.zeros((len(members), width)), np.zeros((n_leaves, width))
+    held_out, weights = np.zeros_like(coef), np.full(len(coef), _UNSOLVED)
+    nugget = 0.1 * alpha / float(np.median(rows.weights))  # keeps a coincident row's weight finite
+
+    def solve(leaf: int) -> None:
+        """A leaf that cannot be solved keeps its zeros, which leaves the global fit as it is."""
+        part, span = subset(rows, forest.rows(leaf)), slice(*forest.edges[leaf : leaf + 2])
+        groups = part.place if part.groups is None else part.groups
+        if not np.ptp(groups):
+            return
+        K = kernel.matrix(part.X, part.X, lower=True)
+        apart = K + K.T
+        apart[groups[:, None] == groups] = -np.inf
+        holdout = Holdout(part, part.place, part.weights, part.groups)
+        solution = Exact(K, part, spline=True).solve_once(alpha, holdout)
+        if solution is not None and np.isfinite(solution.held_out).all():
+            coef[span], intercepts[leaf] = solution.coef, solution.intercept
+            held_out[span], weights[span] = solution.held_out, closeness(apart, nugget)
+
+    for step in track(spans(n_leaves, _LEAVES_A_STEP), "Solving the leaves"):
+        threads.each(solve, range(step.start, step.stop))
+    sums = np.column_stack([np.bincount(members, weights * answers) for answers in held_out.T])
+    blended = sums / np.bincount(members, weights)[:, None]
+
+    some = np.flatnonzero(weights[: len(rows)] > _UNSOLVED)  # one tree tells the leverage
+    inside = np.abs(alpha * coef[some] / rows.weights[members[some], None]).sum()
+    outside = np.abs(rows.Y[members[some]] - held_out[some]).sum()
+    leverage = max(float(1 - inside / outside), 0.0) if outside else 0.0
+    return Leaves(kernel, forest, rows.X, coef, intercepts, nugget), blended, leverage

@@ -1,0 +1,162 @@
+import naive
+import numpy as np
+import pytest
+from helpers import REGRESSORS, STREAMING, close, compiled, each, problem, quick
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import approx_fprime
+from sklearn.preprocessing import StandardScaler
+
+import minlearn as ml
+from minlearn._core.kernels import Learned
+from minlearn._fitting.likelihood import Block, Prior, Weights
+
+
+def error(model, X, y, n_train):
+    return 1 - model.fit(X[:n_train], y[:n_train]).score(X[n_train:], y[n_train:])
+
+
+def some_weights(rng, n_features):
+    caps = np.where(np.arange(n_features) == 0, 1.4, np.inf)
+    return Weights(
+        np.vstack([rng.uniform(0.05, 0.5, (4, n_features)), caps]), rng.uniform(0.3, 1, 6)
+    )
+
+
+@given(n=st.integers(1, 40), k=st.sampled_from([1, 5, 257]), d=st.integers(1, 6))
+def test_learned_distance_equals_its_formula(n, k, d):
+    rng = np.random.default_rng(n)
+    (X, Z), at = np.split(3 * rng.normal(size=(n + k, d)), [n]), some_weights(rng, d)
+    kernel, coef = Learned(at.columns, at.scalars[:3]), rng.normal(size=(k, 2))
+    expected = -naive.learned_distance(X, Z, at.columns, at.scalars[:3])
+    close(kernel.matrix(X, Z), expected, 1e-12)
+    close(kernel.expansion(Z, coef)(X), expected @ coef, 1e-10)
+    close(np.tril(kernel.matrix(X, X, lower=True)), np.tril(kernel.matrix(X, X)), 1e-12)
+
+
+@compiled
+def test_threaded_learned_distance_equals_the_serial_one(rng):
+    X, at = rng.normal(size=(2100, 5)), some_weights(rng, 5)
+    kernel = Learned(at.columns, at.scalars[:3])
+    close(kernel.matrix(X, X)[-40:], kernel.matrix(X[-40:], X), 1e-12)
+
+
+@pytest.mark.parametrize("task", ["regression", "residuals", "classification", "multilabel"])
+@pytest.mark.parametrize("groups", [None, np.arange(20) // 3])
+def test_likelihood_and_its_slopes(rng, task, groups):
+    (X, y), weights, center = problem(n_rows=20), rng.uniform(0.5, 2, 20), some_weights(rng, 3)
+    X[1] = np.nextafter(X[0], 9)  # rows that coincide to rounding have no direction
+    Y = {
+        "regression": np.c_[y, y**2],
+        "residuals": y[:, None],
+        "classification": np.eye(3)[np.arange(20) % 3],
+    }.get(task, 1.0 * (X > 0))
+    block = Block(X, Y, weights, groups, task)
+    prior = Prior(center, np.array([0, 1, 1]), np.array([1, 0.5]), 0.6, 2.0)
+    x = 0.1 * rng.normal(size=prior.size)
+    value, slopes = block.cost(at := prior.weights(x))
+    close(
+        prior.pull_back(slopes),
+        approx_fprime(x, lambda x: block.cost(prior.weights(x))[0], 1e-6),
+        2e-3,
+    )
+
+    G = -naive.learned_distance(X, X, at.columns, at.scalars[:3])
+    G += np.diag((at.alpha) / weights)
+    G += 0 if groups is None else at.scalars[4] * (groups[:, None] == groups)
+    twin = (
+        naive.gaussian_cost(G, Y)
+        if task == "regression"
+        else naive.left_out_cost(G, Y, weights, at.scalars[5], task)
+    )
+    close(value, twin, 1e-7)
+
+
+def test_standard_is_unit_variance(rng):
+    (X, y), weights = problem(), rng.uniform(0.5, 2, 30)
+    Z = StandardScaler().fit_transform(X, sample_weight=weights)
+    expected = quick(ml.RLSRegressor, scaling=None).fit(Z, y, weights).predict(Z)
+    close(quick(ml.RLSRegressor).fit(X, y, weights).predict(X), expected)
+
+
+def test_auto_keeps_a_geometry_that_was_given():
+    X, y = problem()
+    assert ml.RLSRegressor(gamma=1).fit(X, y).scaling_ is None
+    assert ml.MLMRegressor(metric="cosine").fit(X, y).scaling_ is None
+    with pytest.raises(ValueError, match="precomputed"):
+        ml.RLSRegressor("precomputed", scaling="standard").fit(X @ X.T, y)
+
+
+@compiled
+def test_a_learned_metric_finds_the_feature(rng):
+    X = rng.normal(size=(42, 3))
+    X[:, 2] = np.exp(3 * X[:, 2])
+    model = ml.MLMRegressor().fit(X, np.log(X[:, 2] + 0.1))
+    assert model.scaling_ == "learned"
+    assert model.feature_importances_[2] > 0.95
+    close(model.references_, X)
+
+
+@compiled
+@each(STREAMING)
+def test_noise_columns_are_ignored(Model):
+    X, y = problem(Model, 1300, 52)
+    model = Model()
+    assert error(model, X, y, 300) < 0.7 * error(Model(scaling="standard"), X, y, 300)
+    assert model.scaling_ == "learned"
+    assert model.feature_importances_[[0, -1]].sum() > 0.8
+
+
+@compiled
+def test_a_slanted_ridge_gets_a_full_metric(rng):
+    X = rng.normal(size=(1400, 6))
+    y = np.sin(X.sum(axis=1))
+    assert error(ml.MLMRegressor(), X, y, 400) < 0.3 * error(
+        ml.MLMRegressor(scaling="standard"), X, y, 400
+    )
+
+
+@compiled
+def test_thousands_of_features():
+    X, y = problem(n_rows=700, n_features=2000)
+    assert error(ml.MLMRegressor(), X, y, 300) < 0.3
+
+
+@compiled
+@pytest.mark.parametrize("Model", [ml.MLMRegressor, ml.MLMClassifier])
+def test_learning_does_no_harm_when_all_features_matter(rng, Model):
+    errors = []
+    for _ in range(4):
+        X = rng.normal(size=(2300, 20))
+        y = X.sum(axis=1) + 4 * rng.normal(size=len(X))
+        y = y > 0 if Model is ml.MLMClassifier else y
+        errors.append([error(Model(scaling=choice), X, y, 300) for choice in ("auto", "standard")])
+    assert np.divide(*np.mean(errors, axis=0)) < 1.1
+
+
+@compiled
+@each(REGRESSORS)
+def test_importances_are_shares_of_variance_for_a_plane(rng, Model):
+    X = rng.uniform(size=(400, 3))
+    close(Model().fit(X * [1, 1e3, 1e-3], X @ [1, 2, 0]).feature_importances_, [0.2, 0.8, 0], 0.04)
+
+
+@compiled
+def test_an_explicit_metric_stays_what_it_is():
+    X, y = problem(n_rows=60)
+    model = ml.MLMRegressor(metric="euclidean").fit(X, y)
+    assert model._fitted.models[0].basis.kernel.metric == "euclidean"
+    assert model.scaling_ == "learned"
+
+
+@compiled
+def test_verbose_says_what_was_chosen(capsys):
+    X, y = problem(n_rows=100)
+    ml.MLMRegressor(verbose=True).fit(X, np.exp(2 * y))
+    said = capsys.readouterr().out
+    for words in (
+        "distance was learned",
+        "logarithm was fitted",
+        "on 100 rows left out singly: RMSE",
+    ):
+        assert words in said
