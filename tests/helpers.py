@@ -34,6 +34,12 @@ def each(classes):
     return pytest.mark.parametrize("Model", classes, ids=lambda cls: cls.__name__)
 
 
+def each_in_depth(classes):
+    """As `each`, for a test of many default fits: the models that build on RLS count as slow."""
+    slow = [pytest.param(M, marks=pytest.mark.slow) for M in classes if M.__name__[0] in "KL"]
+    return each([M for M in classes if M.__name__[0] not in "KL"] + slow)
+
+
 def problem(Model=ml.MLMRegressor, n_rows=30, n_features=3, seed=0):
     """Return a smooth, noisy problem: real targets, or three classes for a classifier."""
     rng = np.random.default_rng(seed)

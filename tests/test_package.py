@@ -61,7 +61,7 @@ def test_every_parameter_is_documented(Model):
 def test_three_dependencies_are_enough():
     code = f"""
         import runpy, sys
-        for name in "sklearn pandas polars dask distributed tqdm matplotlib joblib".split():
+        for name in "sklearn pandas polars pyarrow dask distributed tqdm matplotlib joblib".split():
             sys.modules[name] = None
         runpy.run_path({str(ROOT / "tests" / "main_job.py")!r}, run_name="__main__")
     """
@@ -75,6 +75,8 @@ def test_three_dependencies_are_enough():
 def test_the_manual_runs_and_links(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = page.read_text("utf-8")
+    if "import shap" in text:
+        pytest.importorskip("shap")
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.S)), {})
     assert all((page.parent / link).exists() for link in re.findall(r"\]\((?!http)([^)#]+)", text))
 

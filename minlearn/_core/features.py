@@ -53,6 +53,11 @@ class Features(Cached):
         both = {name: np.r_[getattr(self, name), getattr(other, name)] for name in _ARRAYS}
         return replace(self, **both)
 
+    @property
+    def n_codes(self) -> int:
+        """The number of categories' codes, which come first and are never mixed."""
+        return int(np.count_nonzero(self.kind == CODE))
+
     @cached_property
     def _by_kind(self) -> list[tuple[int, Array]]:
         kinds = (kind for kind in (ASINH, GAP, LEVEL, CYCLE) if kind in self.kind)

@@ -18,6 +18,7 @@ import numpy as np
 
 from .._numerics import Array
 from .._numerics.memory import blocks
+from . import limits
 from .sample import Sample, distinct
 
 _FEWEST_GROUPS = 30  # errors within a group are alike, so it is groups that must be many
@@ -47,7 +48,7 @@ class Holdout:
 
     @classmethod
     def of(cls, sample: Sample, count: float = np.inf) -> "Holdout":
-        """Hold out about `count` of the sample's distinct rows: the last, or whole groups."""
+        """Hold out the last `count` of the sample's distinct rows, or about so many groups."""
         places = np.arange(int(max(len(sample) - count, 0)), len(sample))
         if sample.groups is None and not sample.replicates:
             cases = sample.last(len(places))
@@ -68,8 +69,10 @@ class Holdout:
         cases = replace(sample, X=sample.X[sample.place[first]], place=case)
         groups = np.unique(sample.groups[first], return_inverse=True)[1]
         turns = np.random.default_rng(0).permutation(groups.max() + 1)[groups]
-        n_groups = np.searchsorted(np.cumsum(np.bincount(turns)), count) + 1
-        kept = np.flatnonzero(turns < max(n_groups, _FEWEST_GROUPS))
+        affordable = np.searchsorted(
+            np.cumsum(np.bincount(turns)), max(count, limits.SEARCH_ROWS[1])
+        )
+        kept = np.flatnonzero(turns < max(min(count, affordable + 1), _FEWEST_GROUPS))
         return cls(
             cases[kept],
             sample.place[first[kept]],

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._numerics import Array, linalg
 from . import Cached
-from .features import CODE, reciprocal
+from .features import reciprocal
 from .ramps import Ramps
 from .variance import Variance
 
@@ -40,10 +40,15 @@ class Residuals(Cached):
     Z: Array  # (n, features)
     predictions: Array  # (n, S)
     errors: Array  # (n, S) truth − prediction
-    weights: Array  # (n,)
+    weights: Array  # (n,) they sum to the number of observations
     groups: Array  # (n,) the rows that left together share a number
     variance: Variance
     support_groups: Array  # the same numbers, for the variance's rows
+
+    @property
+    def count(self) -> float:
+        """The number of errors."""
+        return float(self.weights.sum())
 
     def quantiles(self, X: Array, predictions: Array, levels: Array) -> Array:
         """Return the (n, S, Q) quantiles at rows X, whose predictions are given."""
@@ -70,8 +75,8 @@ class Residuals(Cached):
 
     def _learn(self, guess: Array, errors: Array, variance: Array) -> _Scale:
         """Fit √|error|, which is near enough to normal, and judge the fit in folds."""
-        weights, inputs = self.weights / self.weights.mean(), np.c_[guess, np.log(variance), self.Z]
-        n_codes = np.count_nonzero(self.variance.features.kind == CODE)
+        weights, inputs = self.weights, np.c_[guess, np.log(variance), self.Z]
+        n_codes = self.variance.features.n_codes
         size = float(np.average(np.abs(errors) * np.sqrt(variance), weights=weights))
         ramps, gains = _ramps(
             inputs[:, : 2 if self.variance.kernel.precomputed else None], n_codes, size
@@ -84,7 +89,7 @@ class Residuals(Cached):
         # Where errors are small, so is the noise in their roots; so fit again, weighted.
         coef, held_out = _ridge(B, roots, weights / first.clip(0.5, 2) ** 2, folds)
         ratios = errors / held_out.clip(_LEAST_FACTOR) ** 2
-        order, n = np.argsort(ratios, kind="stable"), len(ratios)
+        order, n = np.argsort(ratios, kind="stable"), self.count
         levels = (np.cumsum(weights[order]) - weights[order] / 2 + 0.5) / (n + 1)
         size = np.abs(ratios).max() or 1.0  # so that tiny units do not underflow when squared
         deviation = size * np.sqrt(np.average((ratios / size) ** 2, weights=weights))
@@ -140,6 +145,11 @@ class EvenErrors:
 
     errors: Array  # (n, S) absolute
     weights: Array  # (n,)
+
+    @property
+    def count(self) -> float:
+        """The number of errors."""
+        return len(self.errors)
 
     def quantiles(self, X: Array, predictions: Array, levels: Array) -> Array:
         """Return the prediction ± the error at the conformal rank, ⌈cover × (n + 1)⌉ of n."""

@@ -9,6 +9,7 @@ from .._numerics import Array, linalg
 # Least-squares scores level off near 0, where a probability should keep falling. The log of a
 # softplus is log(score) above 0 and a steep line below it; these are its sharpnesses.
 _SHARPNESS = (8, 30)
+_FEWEST_OF_CLASS = 5  # held-out rows; one or two may well have low scores by chance
 _ROWS_FOR_BIAS = 200  # fewer would mostly teach the biases their own chance proportions
 
 
@@ -36,10 +37,12 @@ class Link:
 
     slopes: Array  # (terms,)
     bias: Array  # (C,)
+    boost: Array  # (C,) a further slope for single classes
 
     def __call__(self, scores: Array) -> Array:
         """Return the (n, C) probabilities."""
-        P = softmax(np.einsum("t,tic->ic", self.slopes, _terms(scores, len(self.bias))) + self.bias)
+        terms = _terms(scores, len(self.bias))
+        P = softmax(np.einsum("t,tic->ic", self.slopes, terms) + self.bias + self.boost * terms[0])
         if not (
             self.bias.any() or self.slopes[1:].any()
         ):  # let no tie by rounding change the winner
@@ -49,30 +52,34 @@ class Link:
     @classmethod
     def tempered(cls, slope: float, n_classes: int) -> "Link":
         """Return softmax(slope × scores)."""
-        return cls(np.r_[slope, np.zeros(len(_SHARPNESS))], np.zeros(n_classes))
+        return cls(np.r_[slope, np.zeros(len(_SHARPNESS))], *np.zeros((2, n_classes)))
 
     @classmethod
     def fit(
         cls, scores: Array, Y: Array, weights: Array, biased: bool = True, optimism: float = 1.0
     ) -> "Link":
-        """Find the link of least log loss: with biases, or else just a temperature."""
-        n, n_classes = Y.shape
+        """Find the link of least log loss, or just a temperature. The weights count rows."""
+        n, n_classes = weights.sum(), Y.shape[1]
         if not n:
             return cls.tempered(1.0, n_classes)
+        scarce = np.count_nonzero(Y, axis=0) < min(_FEWEST_OF_CLASS, len(Y) / 100)
         # Label smoothing by half a row keeps the slopes finite when no row is wrong.
         Y = Y + (1 / n_classes - Y) / (2 * n + 2)
         if not biased:
             return cls.tempered(_temperature(scores, Y, weights) / optimism, n_classes)
         terms = _terms(scores, n_classes)
         terms -= terms.mean(axis=2, keepdims=True)
-        problem = terms, Y, weights / weights.mean()
+        problem = terms, Y, weights
         # However the held-out rows fall, a higher score never means a lower chance.
         low = np.r_[1.0, np.zeros(len(terms) - 1), np.full(n_classes, -np.inf)]
         x = _newton(*problem, low, np.full(len(low), np.inf))
         if optimism > 1:  # flatten the slopes, and let the biases restore the classes' shares
             low[: len(terms)] = x[: len(terms)] / optimism
             x = _newton(*problem, low, np.where(np.isfinite(low), low, np.inf))
-        return cls(*np.split(x, [len(terms)]))
+        slopes, bias = np.split(x, [len(terms)])
+        # A class with next to no held-out rows has shown that it is rare, but not that a high
+        # score for it misleads. So its handicap is gone by a score of ½.
+        return cls(slopes, bias, np.where(scarce, 2 * (bias.max() - bias), 0.0))
 
 
 def _newton(terms: Array, Y: Array, weights: Array, low: Array, high: Array) -> Array:
@@ -80,7 +87,7 @@ def _newton(terms: Array, Y: Array, weights: Array, low: Array, high: Array) -> 
 
     scipy's L-BFGS stops some digits short, and the answer would then depend on the rows' order.
     """
-    k, (n, n_classes) = len(terms), Y.shape
+    k, n, n_classes = len(terms), weights.sum(), Y.shape[1]
     prior = np.r_[np.full(k, 1e-3), np.full(n_classes, max(1.0, (_ROWS_FOR_BIAS / n) ** 2))]
 
     def loss(x: Array) -> tuple[float, Array]:

@@ -91,7 +91,8 @@ class StreamingRegressor(Regressor, _Streaming):
 
         The first batch, or an earlier `fit`, fixes the references, the scaling and every other
         ``"auto"`` choice, so make it large and typical. After that the model is the one that a
-        single fit to all the rows would give with those settings.
+        single fit to all the rows would give with those settings; but local fits stay as they
+        were. A batch that is unlike the first gets a warning.
 
         Parameters
         ----------

@@ -37,9 +37,9 @@ _ENTRIES = {
     "common": """
         scaling : {"auto", None, "standard", "learned"}, default="auto"
             None takes X and y as given, ``"standard"`` gives features unit variance, and
-            ``"learned"`` learns a metric from the targets. ``"auto"`` takes whichever validates
-            best, but means None where you fixed the geometry yourself: with an explicit `gamma`,
-            a callable kernel, cosine distances or precomputed input.
+            ``"learned"`` learns their weights from the targets. ``"auto"`` learns them if there
+            are enough rows, but means None where you fixed the geometry yourself: with an explicit
+            `gamma`, a callable kernel, cosine distances or precomputed input.
         categorical_features : "auto", or names, positions or a mask, default="auto"
             Columns of text are always categories. This adds columns of numeric codes to them.
         {seed}""",
@@ -47,7 +47,7 @@ _ENTRIES = {
         random_state : int, numpy generator or None, default=0
             The seed of every random choice.
         verbose : bool, default=False
-            Whether to show progress, and the choices made.""",
+            Whether to show progress, the choices made, and the validation error.""",
     "class_weight": """
         class_weight : None, "balanced" or dict, default=None
             Multiplies each row's weight. ``"balanced"`` gives all classes the same total.""",
@@ -58,18 +58,20 @@ _ENTRIES = {
             The names of X's columns, if it had any.""",
     "attributes": """
         references_ : ndarray of shape (K, d)
-            The references in X's units; for precomputed input, their row numbers.
+            The references as rows of X; for precomputed input, their row numbers.
         n_references_, alpha_, scaling_
             The values that were used.
         feature_importances_ : ndarray of shape (d,)
-            Each feature's share of the model's squared slope.
+            Each column's share of the variation in the predictions.
         loo_predictions_ : ndarray, shaped as y
-            What the model predicts for each row when that row and its duplicates are left out.
-            Set when `alpha` was searched and the search covered every row.
+            What the model predicts for each row when that row is left out, with its copies or
+            its group. Set when `alpha` was searched and the search covered every row.
         {inputs}""",
     "classes": """
         classes_ : ndarray of shape (C,)
-            The labels, sorted.""",
+            The labels, sorted.
+        loo_proba_ : ndarray of shape (N, C)
+            The probabilities that go with `loo_predictions_`, for choosing a threshold.""",
 }
 
 

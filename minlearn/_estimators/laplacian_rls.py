@@ -122,8 +122,8 @@ class LapRLSRegressor(Regressor, _LapRLS):
 
         minimise  Σ_labelled w (y − f)² + alpha ‖f‖² + graph_alpha fᵀLᵖf
 
-    Each graph tried takes O(NK²) time. With a graph, ``scaling="auto"`` only chooses whether to
-    standardise, and ``gamma="auto"`` follows the spacing of the rows. When the graph is dropped,
+    Each graph tried takes O(NK²) time. With a graph, ``scaling="auto"`` learns nothing from the
+    labels, and ``gamma="auto"`` follows the spacing of the rows. When the graph is dropped,
     the model is `RLSRegressor` on the labelled rows.
 
     Parameters

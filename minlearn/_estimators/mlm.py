@@ -26,8 +26,10 @@ _FEW_TARGETS = 4  # more share one metric, which is cheaper and steadier
 _documented = documented(
     mlm="""
     n_references : "auto", "cv", int or float, default="auto"
-        K. ``"auto"`` takes all the distinct rows, up to 4,000. A float is a share of them, so 1.0
-        is the exact model. ``"cv"`` is the paper's 10-fold search from 5% to 100%.
+        K. ``"auto"`` takes all the distinct rows up to 2,400, and past that 500, with exact local
+        fits to what those leave; with an explicit distance, `references` or `alpha`, it takes up
+        to 4,000 and no local fits. A float is a share of the rows, so 1.0 is the exact model.
+        ``"cv"`` is the paper's 10-fold search from 5% to 100%.
     {references}
     output_references : "auto", "paired" or int, default="auto"
         The targets t. ``"paired"`` takes the reference rows' own, as in the paper. An int spreads
@@ -162,15 +164,20 @@ class _MLM(Supervised):
 
 @_documented
 class MLMRegressor(StreamingRegressor, _MLM):
-    """The Minimal Learning Machine for regression.
+    """Predict numbers from a table as it comes, with error bars and nothing to tune.
+
+    This is the model of Souza Junior, Corona, Miche, Lendasse, Barreto and Simula, "Minimal
+    Learning Machine: A New Distance-Based Method for Supervised Learning" (2013), with a distance
+    that is learned from the targets. Equation numbers are that paper's.
 
     It fits a linear map B from a row's distances d to K reference rows, to its target's distances
     δ from output references t. A prediction is the y that best agrees with δ = dB::
 
         minimise  Σₖ (‖y − tₖ‖² − δₖ²)²
 
-    Fitting takes O(NK²) time and O(K²) memory, and a prediction O(K(d + M)). By default, two to
-    four targets each learn their own metric and ``alpha``, so that `alpha_` may be an array.
+    Fitting takes O(NK²) time and O(K²) memory, and a prediction O(K(d + M)); local fits add O(N)
+    to both of the first. By default, two to four targets each learn their own distance and
+    ``alpha``, so that `alpha_` may be an array.
 
     Parameters
     ----------
@@ -201,11 +208,11 @@ class MLMRegressor(StreamingRegressor, _MLM):
 @_documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class MLMClassifier(StreamingClassifier, _MLM):
-    """The Minimal Learning Machine for classification.
+    """Predict classes and their probabilities from a table as it comes, with nothing to tune.
 
-    It is `MLMRegressor` on one-hot codes: δ = dB estimates a row's distance to each class's code,
-    and the nearest class wins. Fitting takes O(NK²) time and O(K²) memory, and a prediction
-    O(K(d + C)).
+    This Minimal Learning Machine is `MLMRegressor` on one-hot codes: δ = dB estimates a row's
+    distance to each class's code, and nearer classes are likelier. Fitting takes O(NK²) time and
+    O(K²) memory, and a prediction O(K(d + C)).
 
     Parameters
     ----------

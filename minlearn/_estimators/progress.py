@@ -67,7 +67,7 @@ def describe(fit: Fit, schema: Schema) -> str:
         lines.append(f"The target is skewed, so its {warp} was fitted too.")
     if any(isinstance(each, Leaves) for each in model.corrections):
         lines.append("Local fits correct the global one.")
-    known = np.isfinite(fit.held_out).all(axis=1)[cases.place]
+    known = np.isfinite(fit.held_out.sum(axis=1))[cases.place]
     if known.any():
         guess = model.readout(fit.held_out[cases.place[known]])
         truth, weights = cases.Y[known, : guess.shape[1]], cases.row_weights[known]

@@ -98,7 +98,7 @@ class Regressor(Supervised):
         check_parameters({"quantiles": quantiles})
         self._check_fitted()
         levels = np.atleast_1d(np.asarray(quantiles, dtype=np.float64))
-        n_errors = min(len(model.errors.errors) for model in self._fitted.models)
+        n_errors = min(round(model.errors.count) for model in self._fitted.models)
         if (cover := np.abs(2 * levels - 1).max()) > n_errors / (n_errors + 1) + 1e-12:
             warn(
                 f"Only {n_errors} out-of-sample errors are known, too few to promise a range that "

@@ -197,7 +197,7 @@ class Supervised(Estimator):
         """
         X, old = self._check_query(X), self._fitted
         data, outcome = self._data(X, y, arrays.sample_weights(sample_weight, X), self._outcome)
-        pasts = [history.sample for history in old.histories] or [None] * len(old.models)
+        pasts: list[Any] = [history.sample for history in old.histories] or [None]
         parts = zip(old.models, data.by_target(len(old.models)), pasts, strict=True)
         models = tuple(recalibrated(model, part, outcome.task, past) for model, part, past in parts)
         histories = tuple(replace(history, recalibrate=False) for history in old.histories)

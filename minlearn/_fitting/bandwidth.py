@@ -101,7 +101,7 @@ def _search(problem: Problem, alphas: Alphas, track: Track) -> tuple[float, Solu
 
     def attempt(x: float) -> tuple[float, Choice]:
         # Small problems are cheap, and have false optima, so each width starts afresh.
-        afresh = loss.mistakes or len(small.sample) <= limits.GRID_ROWS
+        afresh = len(small.sample) <= limits.GRID_ROWS
         best = None if afresh else widths.result and widths.result.solution
         solver = solver_for(small.with_gamma(typical * 4**x))
         choice = choose_alpha(solver, holdout, loss, replace(alphas, start=best and best.alpha))

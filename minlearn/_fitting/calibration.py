@@ -25,7 +25,7 @@ class HeldOut(NamedTuple):
     X: Array
     Y: Array
     scores: Array
-    weights: Array
+    weights: Array  # they sum to the number of observations
     units: Array  # the rows that left together share a number
 
     @classmethod
@@ -35,6 +35,7 @@ class HeldOut(NamedTuple):
         first, same = distinct(np.c_[cases.place, cases.Y])
         shares = (holdout.weights / cases.weights)[cases.place]
         weights, case = np.bincount(same, cases.row_weights * shares), cases.place[first]
+        weights *= len(cases.rows if sample.replicates else first) / weights.sum()
         units = _units(sample)[np.searchsorted(sample.rows, cases.rows[first])]
         held = cls(cases.X[case], cases.Y[first], scores[case], weights, units)
         return held.at(np.flatnonzero(np.isfinite(held.scores).all(axis=1)))
@@ -104,7 +105,7 @@ def residuals(
 def recalibrated(model: Model, data: Data, task: str, past: Sample | None) -> Model:
     """Return the model with intervals or probabilities from rows that the user held out."""
     sample = Sample.draw(data, np.random.default_rng(0), limits.FEWEST_SAMPLED)
-    holdout = Holdout.of(replace(sample, replicates=True))  # every row is an observation
+    holdout = Holdout.of(sample := replace(sample, replicates=True))  # each row is an observation
     held = HeldOut.of(holdout, map_rows(model.scores, holdout.cases.X), sample)
     if task != "regression":
         link = probabilities(held, task, biased=True, optimism=1.0)

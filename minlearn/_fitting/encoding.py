@@ -61,13 +61,13 @@ def encode(sample: Sample, kinds: Array, scaling: str | None, codes: bool = Fals
 
     some_gaps = gaps.any(axis=0) & ~gaps.all(axis=0)
     parts = [numbers, Features.of(np.flatnonzero(some_gaps & ~categorical), GAP)]
-    parts += [_cycles(j, X[~gaps[:, j], j]) for j in np.flatnonzero(kinds == "date")]
+    parts += [_cycles(j, X[~gaps[:, j], j]) for j in np.flatnonzero(kinds == "date").tolist()]
     if codes:
         parts.insert(
             0, Features.of(np.flatnonzero(categorical), CODE, fill=_NO_LEVEL, gain=CODE_GAIN)
         )
     else:
-        parts += [indicators(j, X[:, j]) for j in np.flatnonzero(categorical)]
+        parts += [indicators(j, X[:, j]) for j in np.flatnonzero(categorical).tolist()]
     return replace(reduce(add, parts), scaling=scaling and "standard")
 
 

@@ -89,8 +89,8 @@ def fit(data: Data, settings: Settings, rng: np.random.Generator, track: Track) 
             draft = many_rows.corrected(draft, seed, track)
         model = calibration.finish(draft, settings, metric.warp, metric.optimism)
         history = History.start(pool, draft, solved.equations, metric.optimism, settings)
-        outcome = history, draft.solution.holdout, draft.scores, {**details, **solved.details}
-        fits.append(Fit(*_in_given_order(model, chosen), *outcome))
+        (model, shown), details = _in_given_order(model, chosen), {**details, **solved.details}
+        fits.append(Fit(model, shown, history, draft.solution.holdout, draft.scores, details))
     return fits
 
 

@@ -210,7 +210,7 @@ def maximize(
             if None in costs:  # not definite, to rounding
                 x = sound
                 break
-            slopes = prior.pull_back(sum(cost[1] for cost in costs)) + x
+            slopes = prior.pull_back(np.sum([cost[1] for cost in costs], axis=0)) + x
             mean, square = 0.5 * mean + 0.5 * slopes, 0.7 * square + 0.3 * slopes**2
             # The 1 is the prior's curvature. The second half of the steps shrink towards zero.
             step = mean / (1 - 0.5**t) / (np.sqrt(square / (1 - 0.7**t)) + 1)

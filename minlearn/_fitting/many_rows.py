@@ -68,16 +68,31 @@ def corrected(draft: Draft, seed: int, track: Track) -> Draft:
     rows = Sample.unmerged(Z, cases.mean() - fitted, capped(cases.weights), everything.groups)
     held = cases.place[np.searchsorted(cases.rows, holdout.cases.rows[holdout.cases.first])]
     misses = np.nan_to_num(holdout.truth - draft.scores[:, : len(unit)])
-    bend, total = misses - rows.Y[held], np.zeros_like(misses)
+    bend, scores, features = misses - rows.Y[held], draft.scores.copy(), problem.basis.features
     kept: list[Correction] = []
 
     def product(a: Array, b: Array) -> float:
         return float(np.einsum("i,ij,ij->", holdout.weights, a / unit, b / unit))
 
     def helps(step: Array) -> bool:
-        before = misses - total
-        return product(before - step, before - step) < (1 - _LEAST_GAIN) * product(before, before)
+        return product(misses - step, misses - step) < (1 - _LEAST_GAIN) * product(misses, misses)
 
+    def keep(correction: Correction, change: Array, step: Array) -> None:
+        """Take its `change` from all the rows' residuals, and its `step` from the held-out ones."""
+        kept.append(correction)
+        rows.Y[:] -= change
+        misses[:] -= step
+        scores[:, : len(unit)] += step
+
+    def by_levels(candidates: list[tuple[int, ...]]) -> None:
+        for columns in candidates:
+            effects, change = levels.effects(rows, cases.X, columns)
+            if helps(change[held]):
+                keep(effects, change, change[held])
+
+    # Categories go first. Numbers go last, since a smooth fit serves their values' neighbours too.
+    categories = features.source[: features.n_codes]
+    by_levels(levels.recurring(cases.X, categories))
     kernel, alpha = _local_distance(replace(rows, Y=rows.Y / unit), kernel, seed)
     forest = Forest.grow(coordinates(Z, kernel), limits.TREES, limits.LEAF_ROWS, seed)
     leaves, change, leverage = local.leaves(rows, kernel, alpha, forest, track)
@@ -87,16 +102,10 @@ def corrected(draft: Draft, seed: int, track: Track) -> Draft:
     step = change[held] + (0.6 * finer * bend if rows.groups is None else 0)
     share = min(max(product(misses, step) / (product(step, step) or 1.0), 0.0), 1.0)
     if helps(share * step):
-        kept.append(replace(leaves, coef=share * leaves.coef, intercepts=share * leaves.intercepts))
-        rows, total = replace(rows, Y=rows.Y - share * change), share * step
-
-    used = np.unique(problem.basis.features.source)
-    for columns in levels.candidates(cases.X, used, rows.Y / unit):
-        effects, change = levels.effects(rows, cases.X, columns)
-        if helps(change[held]):
-            kept.append(effects)
-            rows, total = replace(rows, Y=rows.Y - change), total + change[held]
-    scores = draft.scores + np.pad(total, ((0, 0), (0, draft.scores.shape[1] - len(unit))))
+        leaves = replace(leaves, coef=share * leaves.coef, intercepts=share * leaves.intercepts)
+        keep(leaves, share * change, share * step)
+    by_levels(levels.recurring(cases.X, np.setdiff1d(features.source, categories)))
+    by_levels(levels.pairs(cases.X, np.unique(features.source), rows.Y / unit))
     return draft._replace(scores=scores, corrections=tuple(kept))
 
 

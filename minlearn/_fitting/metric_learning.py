@@ -58,7 +58,7 @@ def learn(settings: Settings, pool: Sample, sample: Sample, seed: int, track: Tr
         return Metric(encoding.encode(pool, kinds, "robust"), kernel)
 
     features, sources = _expand(features, chosen, warps=kernel.norm is not None)
-    unit, n_codes = capped(chosen.weights).mean(), np.count_nonzero(features.kind == CODE)
+    unit, n_codes = capped(chosen.weights).mean(), features.n_codes
     weights = capped(chosen.weights) / unit
     groups = None if chosen.groups is None else chosen.groups[chosen.first]
     rows = Rows(features(chosen.X), chosen.mean(), weights, groups, settings.task, n_codes)
@@ -151,7 +151,7 @@ def _warp(rows: Rows, at: Weights) -> BoxCox | None:
 
 def _as_scaling(features: Features, at: Weights, pool: Sample, kernel: Kernel) -> Features:
     """Fold the radial weights into the features, with each category as indicators."""
-    n_codes, scales = np.count_nonzero(features.kind == CODE), np.sqrt(at.columns[0])
+    n_codes, scales = features.n_codes, np.sqrt(at.columns[0])
     numbers = features[np.arange(n_codes, len(features.source))]
     if kernel.norm is None:  # a dot product carries a trend on beyond the data
         numbers = replace(numbers, low=numbers.low - np.inf, high=numbers.high + np.inf)

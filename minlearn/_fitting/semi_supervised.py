@@ -36,9 +36,9 @@ def fit_with_graph(
     if graph.graph_alpha is not None or not can_validate(labels, data.n_classes > 0):
         return smooth
     (plain,) = fit(data, settings, rng, track)
-    if _does_better(plain, smooth):
-        return plain._replace(details=smooth.details | {"graph_alpha_": 0.0})
-    return smooth
+    if _keeps_graph(plain, smooth, data):
+        return smooth
+    return plain._replace(details=smooth.details | {"graph_alpha_": 0.0})
 
 
 def _errors(result: Fit, width: int) -> Array:
@@ -51,10 +51,19 @@ def _errors(result: Fit, width: int) -> Array:
     )
 
 
-def _does_better(plain: Fit, smooth: Fit) -> bool:
-    """Compare on the rows that both held out; the graph wins a close call."""
+def _keeps_graph(plain: Fit, smooth: Fit, data: Data) -> bool:
+    """Compare on the rows that both held out, summed over the rows that left together."""
     ours, theirs = plain.holdout.cases, smooth.holdout.cases
     _, i, j = np.intersect1d(ours.rows, theirs.rows, return_indices=True)
     width = min(ours.Y.shape[1], theirs.Y.shape[1])  # a warped copy does not count
-    errors = _errors(plain, width)[i], _errors(smooth, width)[j]
-    return clearly_better(*errors, capped(ours.row_weights[i]), errors=0.5)
+    units = np.unique((ours.place if ours.groups is None else ours.groups)[i], return_inverse=True)[
+        1
+    ]
+    weights = np.bincount(units, row_weights := capped(ours.row_weights[i]))
+    without, with_graph = (
+        np.bincount(units, row_weights * errors) / weights
+        for errors in (_errors(plain, width)[i], _errors(smooth, width)[j])
+    )
+    if 2 * np.count_nonzero(data.weights) > len(data):  # few unlabelled rows, so little to expect
+        return clearly_better(with_graph, without, weights, errors=2.0)
+    return not clearly_better(without, with_graph, weights, errors=0.5)

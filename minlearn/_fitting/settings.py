@@ -104,4 +104,4 @@ class Settings:
     @property
     def n_searches(self) -> int:
         """How many numbers are chosen on the held-out rows."""
-        return sum([len(self.alphas.values) != 1, self.find_gamma])
+        return sum([len(self.alphas.values) != 1, self.find_gamma, self.use_unlabeled])

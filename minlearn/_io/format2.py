@@ -47,7 +47,7 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "leaves": (Leaves, "kernel forest Z coef intercepts nugget"),
     "forest": (Forest, "roots directions thresholds children members edges"),
     "probabilities": (Probabilities, "links multilabel"),
-    "link": (Link, "slopes bias"),
+    "link": (Link, "slopes bias boost"),
     "residuals": (Residuals, "Z predictions errors weights groups variance support_groups"),
     "variance": (Variance, "features kernel support weights noise"),
     "even errors": (EvenErrors, "errors weights"),

@@ -126,7 +126,8 @@ class GraphSolver:
     ) -> Iterator[_Candidate]:
         """Yield each graph at each strength, with its best ``alpha`` if there are `labels`."""
         loss, intercept = whitened.problem.loss, whitened.problem.basis.intercept
-        F = np.empty(0) if labels is None else whitened.of(labels.X)
+        if labels is not None:
+            F, holdout = whitened.of(labels.X), Holdout.of(labels)
         for graph in track(graphs, "Trying graphs"):
             L = neighbors.laplacian(graph.adjacency, self.normalize)
             S = whitened.roughness(L, graph.power, track)
@@ -141,5 +142,7 @@ class GraphSolver:
                 if labels is not None:
                     U = linalg.whiten(linalg.shifted_cholesky(penalty), F.copy())
                     solver = Exact(linalg.matmul(U, U.T), labels, loss.targets.encode, intercept)
-                    choice = choose_alpha(solver, Holdout.of(labels), loss, allowed)
+                    choice = choose_alpha(
+                        solver, holdout, loss, replace(allowed, start=solver.unit / 10**1.5)
+                    )
                 yield _Candidate(choice, graph, ratio, penalty)

@@ -18,12 +18,18 @@ _FEW_LEVELS = 8  # the global fit's ramps already give each of so few its own va
 _PAIRED_COLUMNS, _PAIRS = 24, 3  # the most whose pairs are screened, and the pairs then tried
 
 
-def candidates(X: Array, columns: Array, residuals: Array) -> list[tuple[int, ...]]:
-    """Return the columns whose values recur, and the pairs whose cells hold like residuals."""
+def recurring(X: Array, columns: Array) -> list[tuple[int, ...]]:
+    """Return those of the columns that have many levels, and whose levels recur."""
+    X = X[-10 * _SCREENING_ROWS :]
+    counts = {int(j): len(np.unique(level_keys(X, (j,)))) for j in columns}
+    return [(j,) for j, count in counts.items() if _FEW_LEVELS < count < 0.75 * len(X)]
+
+
+def pairs(X: Array, columns: Array, residuals: Array) -> list[tuple[int, ...]]:
+    """Return the few pairs of the columns whose cells hold the most like residuals."""
     X, residuals = X[-_SCREENING_ROWS:], residuals[-_SCREENING_ROWS:, :4]
     codes = {int(j): np.unique(level_keys(X, (j,)), return_inverse=True)[1] for j in columns}
     counts = {j: int(level.max()) + 1 for j, level in codes.items()}
-    singles = [(j,) for j in codes if _FEW_LEVELS < counts[j] < 0.75 * len(X)]
     coarse = sorted((j for j in codes if counts[j] > 1), key=counts.__getitem__)[:_PAIRED_COLUMNS]
 
     def likeness(level: Array) -> float:
@@ -37,7 +43,7 @@ def candidates(X: Array, columns: Array, residuals: Array) -> list[tuple[int, ..
         for a, b in itertools.combinations(coarse, 2)
         if counts[a] * counts[b] < len(X)
     }
-    return [*singles, *sorted(gains, key=gains.__getitem__, reverse=True)[:_PAIRS]]
+    return [*sorted(gains, key=gains.__getitem__, reverse=True)[:_PAIRS]]
 
 
 def effects(rows: Sample, X: Array, columns: tuple[int, ...]) -> tuple[LevelEffects, Array]:

@@ -30,7 +30,7 @@ def holdout_for(problem: Problem, searching: bool) -> Holdout:
     sample, n_references = problem.sample, len(problem.Z)
     if searching:
         affordable = np.clip(limits.SEARCH_WORK / n_references**2, *limits.SEARCH_ROWS)
-        if len(problem.basis.ramps):  # alpha is known, and these only judge the corrections
+        if len(problem.basis.ramps) and len(sample) > limits.SEARCH_ROWS[1]:  # alpha is known
             affordable = limits.INTERVAL_ROWS
         return Holdout.of(sample, len(sample) if problem.exact else int(affordable))
     # Random references are the sample's first rows, and a small alpha pins the fit to them. So
@@ -100,8 +100,8 @@ def solve_reduced(
     if alphas.searched:
         best = choose_alpha(solver, holdout, problem.loss, alphas, track).solution
         assert best is not None
-        # An automatic alpha is one of many that would do, so it can bear more rounding.
-        if best.rounding <= (1 if alphas.values else 100) * TRUSTED:
+        # An alpha that may fall freely is one of many that would do, and can bear rounding.
+        if best.rounding <= (1 if alphas.values or alphas.least else 100) * TRUSTED:
             return Solved(problem.basis, best, solver.equations)
         alphas = Alphas.given(best.alpha)
     solver, L, half = solver.accurate(alphas.values[0], problem.data, track)

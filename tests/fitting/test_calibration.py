@@ -12,6 +12,7 @@ from helpers import (
     compiled,
     coverage,
     each,
+    each_in_depth,
     problem,
     quick,
 )
@@ -132,7 +133,7 @@ def test_precomputed_intervals_widen_too(rng):
 
 
 @compiled
-@each(REGRESSORS)
+@each_in_depth(REGRESSORS)
 def test_intervals_follow_the_noise(Model, rng):
     X = rng.random((6000, 2))
     y = np.sin(3 * X[:, 1]) + (0.1 + 0.9 * X[:, 0]) * rng.normal(size=6000)
@@ -161,7 +162,7 @@ def test_confidence_matches_accuracy(Model):
 
 
 @compiled
-@each(CLASSIFIERS)
+@each_in_depth(CLASSIFIERS)
 def test_noise_gives_the_shares(Model, rng):
     shares = [0.75, 0.225, 0.025]
     model = Model().fit(rng.normal(size=(400, 3)), np.repeat([0, 1, 2], [300, 90, 10]))
@@ -169,7 +170,7 @@ def test_noise_gives_the_shares(Model, rng):
 
 
 @compiled
-@each(CLASSIFIERS[:3])
+@each_in_depth(CLASSIFIERS[:3])
 def test_small_risks(Model, rng):
     X = rng.normal(size=(1500, 3))
     model = Model().fit(X, rng.random(1500) < expit(3 * X[:, 0] - 6))
@@ -189,7 +190,7 @@ def test_outputs_agree_even_far_away(Model, alpha, n_classes):
 
 
 @compiled
-@each(SUPERVISED)
+@each_in_depth(SUPERVISED)
 def test_calibrate_follows_a_drift(Model, rng, tmp_path):
     X, y = problem(n_rows=3000)
     y[200:] += 0.5 + 0.5 * rng.normal(size=2800)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import minlearn as ml
 from minlearn._core import limits, untracked
-from minlearn._core.corrections import Leaves
+from minlearn._core.corrections import Leaves, coordinates
 from minlearn._core.kernels import Learned
 from minlearn._core.sample import Sample
 from minlearn._numerics import memory
@@ -51,7 +51,10 @@ def test_each_tree_shares_the_rows_among_leaves(n, size, ties):
 @pytest.mark.parametrize("groups", [None, np.arange(40) // 3])
 def test_leaves_equal_refitting_each(rng, groups):
     (Z, y), weights = ripples(40), rng.uniform(0.5, 2, 40)
-    forest, rows = Forest.grow(Z, 2, 15, seed=0), Sample.unmerged(Z, y[:, None], weights, groups)
+    forest, rows = (
+        Forest.grow(E := coordinates(Z, KERNEL), 2, 15, seed=0),
+        Sample.unmerged(Z, y[:, None], weights, groups),
+    )
     leaves, held_out, _ = local.leaves(rows, KERNEL, 0.2, forest, untracked)
     D, units = (
         naive.learned_distance(Z, Z, *vars(KERNEL).values()),
@@ -60,7 +63,7 @@ def test_leaves_equal_refitting_each(rng, groups):
 
     def blend(i, leave_out):
         answers, closeness = [], []
-        for leaf in forest.leaves(Z[[i]])[:, 0]:
+        for leaf in forest.leaves(E[[i]])[:, 0]:
             at = [j for j in forest.rows(leaf) if not (leave_out and units[j] == units[i])]
             coef, intercept = naive.bordered(-D[at][:, at], y[at], 0.2, weights[at])
             answers.append(intercept - D[i, at] @ coef)

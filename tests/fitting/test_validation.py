@@ -15,6 +15,7 @@ from helpers import (
     compiled,
     coverage,
     each,
+    each_in_depth,
     easy,
     problem,
     quick,
@@ -106,7 +107,7 @@ def test_xor(Model):
 
 
 @compiled
-@each(REGRESSORS)
+@each_in_depth(REGRESSORS)
 @pytest.mark.parametrize(
     "copy", [np.float32, lambda X: X.round(2), np.copy], ids=["float32", "rounded", "exact"]
 )
@@ -118,7 +119,7 @@ def test_copies(Model, copy):
 
 
 @compiled
-@each(REGRESSORS)
+@each_in_depth(REGRESSORS)
 @pytest.mark.parametrize("told", [True, False])
 def test_new_subjects(Model, told):
     shares = []
@@ -130,7 +131,7 @@ def test_new_subjects(Model, told):
 
 
 @compiled
-@each(CLASSIFIERS)
+@each_in_depth(CLASSIFIERS)
 def test_probabilities_for_new_subjects(Model):
     (X, y, groups), (new, truth, _) = subjects(0), subjects(9, 2000, n_rows=1)
     model = Model().fit(X, y > 0, groups=groups)
@@ -222,7 +223,7 @@ def test_a_smooth_function_from_thirty_points(rng):
 
 
 @compiled
-@each(REGRESSORS)
+@each_in_depth(REGRESSORS)
 def test_one_heavy_weight(Model):
     weights = np.r_[1e6, np.ones(199)]
     assert min(Model().fit(*easy(seed=s), weights).score(*easy(999, 9)) for s in range(4)) > 0.9
@@ -235,7 +236,7 @@ def test_capped_weights():
 
 
 @compiled
-@each(REGRESSORS)
+@each_in_depth(REGRESSORS)
 def test_ten_rows(Model):
     new = easy(500, 99)
     assert np.mean([coverage(Model().fit(*easy(10, seed)), *new) for seed in range(40)]) >= 0.85
@@ -268,7 +269,7 @@ def design(kind, n, rng):
 
 
 @compiled
-@each(REGRESSORS)
+@each_in_depth(REGRESSORS)
 @pytest.mark.parametrize("kind", ["plain", "discrete", "copies", "groups"])
 def test_an_easy_problem_is_never_lost(Model, kind):
     shares = []

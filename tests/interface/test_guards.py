@@ -16,6 +16,7 @@ from helpers import (
     close,
     compiled,
     each,
+    each_in_depth,
     easy,
     outputs,
     problem,
@@ -77,7 +78,7 @@ def test_dask_with_weights_of_zero(monkeypatch):
 
 
 @compiled
-@each(STREAMING)
+@each_in_depth(STREAMING)
 def test_an_untypical_first_batch(Model):
     X, y = problem(Model, 120)
     frame = pd.DataFrame(X, columns=list("abc")).assign(site=list("xy") * 60)

@@ -18,6 +18,7 @@ from helpers import (
     close,
     compiled,
     each,
+    each_in_depth,
     easy,
     outputs,
     peak_bytes,
@@ -111,7 +112,7 @@ def test_levels_that_a_reader_takes_for_numbers():
 
 
 @compiled
-@each(STREAMING)
+@each_in_depth(STREAMING)
 def test_numeric_codes(Model, rng, tmp_path):
     codes, x = rng.integers(12, size=300), rng.normal(size=300)
     y = rng.normal(size=12)[codes] + 0.3 * x
@@ -186,7 +187,7 @@ def test_levels_that_differ_in_case_are_kept():
 
 
 @compiled
-@each(REGRESSORS)
+@each_in_depth(REGRESSORS)
 def test_a_weekly_pattern_carries_on(Model, rng):
     days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=260, tz="Europe/Paris")})
     y = np.array([0, 1, 0, 2, 1, 5, 4])[days.day.dt.weekday] + 0.1 * rng.normal(size=260)
@@ -202,7 +203,7 @@ def test_durations():
 
 
 @compiled
-@each(REGRESSORS)
+@each_in_depth(REGRESSORS)
 def test_a_wild_cell_and_a_row_number(Model):
     (X, y), (new, truth) = easy(), easy(999, 1)
     dirty = X * [1, 1, 1000]
@@ -232,7 +233,7 @@ def test_a_long_tail_keeps_its_mean(seed):
 
 
 @compiled
-@each(REGRESSORS)
+@each_in_depth(REGRESSORS)
 def test_a_positive_target_stays_positive(Model, rng):
     X = rng.normal(size=(2400, 3))
     mean = np.exp(1.5 * X[:, 0] + 0.5 * X[:, 1])
