@@ -13,7 +13,7 @@ from .model import Model
 from .sample import Sample
 from .targets import OutputDistances
 
-_MOST_SWAPPED = 300  # columns; of a wider table, those with the largest weights
+_MOST_SWAPPED = 50  # columns of a wide table: those with the largest weights
 
 
 def importances(model: Model, sample: Sample) -> Array:
@@ -35,8 +35,10 @@ def _by_swaps(model: Model, X: Array) -> Array:
     """Return the mean squared change when a column is taken from another row (Sobol's index)."""
     features, guess, energy = model.basis.features, model.predict(X), np.zeros(X.shape[1])
     gains, used = reciprocal(guess.std(axis=0)), np.unique(features.source)
-    if features.mixing is not None and len(used) > _MOST_SWAPPED:
-        sizes = np.bincount(features.source, linalg.squared_norms(features.mixing))
+    if len(used) > limits.WEIGHTED_COLUMNS:
+        kernel = model.basis.kernel
+        sizes = kernel.weights[:4].sum(axis=0) if isinstance(kernel, Learned) else features.weight
+        sizes = np.bincount(features.source, sizes[: len(features.source)])
         used = np.argsort(-sizes, kind="stable")[:_MOST_SWAPPED]
     for column, shift in itertools.product(used, (1, 2)):
         swapped = X.copy()

@@ -9,7 +9,7 @@ from .._numerics import Array, linalg
 # Least-squares scores level off near 0, where a probability should keep falling. The log of a
 # softplus is log(score) above 0 and a steep line below it; these are its sharpnesses.
 _SHARPNESS = (8, 30)
-_FEWEST_OF_CLASS = 5  # held-out rows; one or two may well have low scores by chance
+_RARE, _MOST_BOOSTED = 0.01, 8  # a class's share; and how many such get a slope of their own
 _ROWS_FOR_BIAS = 200  # fewer would mostly teach the biases their own chance proportions
 
 
@@ -62,24 +62,27 @@ class Link:
         n, n_classes = weights.sum(), Y.shape[1]
         if not n:
             return cls.tempered(1.0, n_classes)
-        scarce = np.count_nonzero(Y, axis=0) < min(_FEWEST_OF_CLASS, len(Y) / 100)
         # Label smoothing by half a row keeps the slopes finite when no row is wrong.
-        Y = Y + (1 / n_classes - Y) / (2 * n + 2)
+        shares, Y = np.average(Y, axis=0, weights=weights), Y + (1 / n_classes - Y) / (2 * n + 2)
         if not biased:
             return cls.tempered(_temperature(scores, Y, weights) / optimism, n_classes)
-        terms = _terms(scores, n_classes)
-        terms -= terms.mean(axis=2, keepdims=True)
-        problem = terms, Y, weights
+
+        # A rare class's scores are shrunk the most, so it gets a slope of its own. Since no row of
+        # it may have been held out, two are imagined, for which it scored ½.
+        rare = np.argsort(shares, kind="stable")[:_MOST_BOOSTED]
+        codes = np.eye(n_classes)[rare[shares[rare] < _RARE]]
+        imagined = np.pad((codes + shares) / 2, ((0, 0), (0, scores.shape[1] - n_classes)))
+        terms = _terms(np.r_[scores, imagined], n_classes)
+        n_shared, terms = len(terms), np.r_[terms, codes[:, None] * terms[0]]
+        problem = terms, np.r_[Y, codes], np.r_[weights, np.full(len(codes), 2.0)]
         # However the held-out rows fall, a higher score never means a lower chance.
         low = np.r_[1.0, np.zeros(len(terms) - 1), np.full(n_classes, -np.inf)]
         x = _newton(*problem, low, np.full(len(low), np.inf))
         if optimism > 1:  # flatten the slopes, and let the biases restore the classes' shares
             low[: len(terms)] = x[: len(terms)] / optimism
             x = _newton(*problem, low, np.where(np.isfinite(low), low, np.inf))
-        slopes, bias = np.split(x, [len(terms)])
-        # A class with next to no held-out rows has shown that it is rare, but not that a high
-        # score for it misleads. So its handicap is gone by a score of ½.
-        return cls(slopes, bias, np.where(scarce, 2 * (bias.max() - bias), 0.0))
+        slopes, boosts, bias = np.split(x, [n_shared, len(terms)])
+        return cls(slopes, bias, np.einsum("r,rc->c", boosts, codes))
 
 
 def _newton(terms: Array, Y: Array, weights: Array, low: Array, high: Array) -> Array:

@@ -128,5 +128,5 @@ def _from_spacing(kernel: Kernel, Z: Array) -> float:
     near = neighbors.nearest_neighbors(Z, min(10, max(len(Z) // 4, 1), len(Z) - 1))[1]
     if not isinstance(kernel, Radial) or not near.any():
         return typical
-    narrowing = np.sqrt(2 * (Z - Z[0]).var(axis=0).sum()) / near.mean()
+    narrowing = neighbors.typical_distance(Z) / near.mean()
     return typical * max(narrowing, 1) ** (kernel.power / 2)

@@ -99,8 +99,8 @@ def _problem(
 ) -> Problem:
     """Set up the least-squares problem on these references."""
     mean, spread = moments(sample.Y, capped(sample.row_weights))
-    unit = np.ones(len(mean))
-    if settings.task == "regression" and settings.scaling is not None:
+    unit, regression = np.ones(len(mean)), settings.task == "regression"
+    if regression and settings.scaling is not None:
         unit = np.where(spread > 0, spread, 1.0)
     targets: Targets = Centered(mean if settings.intercept else np.zeros_like(mean))
     if settings.outputs is not None:
@@ -114,7 +114,9 @@ def _problem(
         and sample.groups is None
         and not sample.replicates
     )
-    loss = Loss(targets, unit, settings.count_mistakes, few and settings.may_use_likelihood)
+    loss = Loss(
+        targets, unit, regression, settings.count_mistakes, few and settings.may_use_likelihood
+    )
     return Problem(data, sample, basis, Z, loss, chosen.exact)
 
 

@@ -160,7 +160,7 @@ class Prior:
     center: Weights
     sources: Array  # (features,) those with one number share a relevance
     relevance: Array  # (sources,) the deviation of each relevance
-    own: float  # and that of an own part
+    own: float | Array  # and that of an own part
     square_power: float = 2.0  # w and d multiply squares, so their logs may move twice as far
 
     @property
@@ -188,7 +188,7 @@ class Prior:
         return np.r_[
             _LEVEL_DEVIATION * np.r_[by_log.sum(axis=1), slopes[-6:]],
             self.relevance * np.bincount(self.sources, by_log.sum(axis=0)),
-            self.own * by_log.ravel(),
+            (self.own * by_log).ravel(),
         ]
 
 

@@ -29,7 +29,7 @@ from .likelihood import Block, Prior, Weights, maximize
 
 _RAMPS, _RAMPS_EACH = 300, 48  # in all, and for one feature; each costs as much as a reference
 _LEAST_GAIN = 0.002  # of the squared error; a correction that gains less is not worth its size
-_LEARNING_LEAVES, _STEPS = 6, 10  # for the residuals' distance, which starts from the global one
+_LEARNING_LEAVES, _STEPS = 6, 8  # for the residuals' distance, which starts from the global one
 
 
 def global_stage(problem: Problem, alphas: Alphas) -> tuple[Problem, Alphas]:
@@ -40,7 +40,7 @@ def global_stage(problem: Problem, alphas: Alphas) -> tuple[Problem, Alphas]:
     lengths = np.minimum(np.abs(Z - np.roll(Z, 1, axis=0)), caps).mean(axis=0)
     # The learner saw too few rows to find fine detail, so all features share 2% more.
     sizes = np.where(slopes > 0, slopes * lengths + 0.02 * kernel.amplitudes.sum() / len(caps), 0)
-    counts = np.ceil(_RAMPS * np.sqrt(sizes) / np.sqrt(sizes).sum()).clip(max=_RAMPS_EACH)
+    counts = np.round(_RAMPS * np.sqrt(sizes) / np.sqrt(sizes).sum()).clip(max=_RAMPS_EACH)
     ramps = Ramps.at_quantiles(Z, counts.astype(int), np.isfinite(caps))
     slopes = (sizes * reciprocal(lengths) + 1e-12)[ramps.feature]
     variances = slopes * np.where(ramps.width > 0, 2 * ramps.width, caps[ramps.feature])

@@ -1,7 +1,7 @@
 """Learning how to measure the distance between rows, for every supervised model.
 
 The MLM takes the whole learned distance. A model with a kernel of its own takes only the weights
-of the radial terms, as a scaling of its features. The steps are: encode the columns, narrow a wide
+of the radial terms, as a scaling of its features. The steps are: encode the columns, screen a wide
 table, warp a skewed target, maximise the `likelihood`, and add a full metric where it helps.
 """
 
@@ -18,7 +18,7 @@ from .._core.holdout import capped
 from .._core.kernels import Kernel
 from .._core.sample import Sample, sorted_order
 from .._core.warp import BoxCox
-from .._numerics import Array, linalg
+from .._numerics import Array
 from .._numerics.distances import SQUARES
 from . import encoding, full_metric, sampling, screening
 from .likelihood import Prior, Rows, Weights, maximize
@@ -26,6 +26,7 @@ from .settings import Settings
 
 _CAP = 2**0.5  # two levels of a category lie as far apart as two standardised numbers do
 _WARP_EVIDENCE = 5.0  # the log of the odds that a warp must have in its favour
+_CHANCE_GAIN = 0.4  # in log likelihood, about what the weights of a column gain by chance alone
 _STEPS = 14  # more only begin to fit the noise
 
 
@@ -57,7 +58,9 @@ def learn(settings: Settings, pool: Sample, sample: Sample, seed: int, track: Tr
     if len(chosen) < fewest or not len(features.source) or not np.ptp(chosen.Y, axis=0).any():
         return Metric(encoding.encode(pool, kinds, "robust"), kernel)
 
-    features, sources = _expand(features, chosen, warps=kernel.norm is not None)
+    if kernel.norm is not None and len(features.source) <= limits.WARPED_COLUMNS:
+        features = encoding.with_warps(features, chosen.X)
+    sources = _sources(features, chosen)
     unit, n_codes = capped(chosen.weights).mean(), features.n_codes
     weights = capped(chosen.weights) / unit
     groups = None if chosen.groups is None else chosen.groups[chosen.first]
@@ -71,12 +74,11 @@ def learn(settings: Settings, pool: Sample, sample: Sample, seed: int, track: Tr
         mean, spread = moments(Y, rows.weights)
         rows = replace(rows, Y=(Y - mean) * reciprocal(spread))
 
-    at, n_set = maximize([rows.block(part) for part in rows.parts()], prior, _STEPS, track)
-    rotates = kernel.norm == SQUARES and len(sources) - n_codes > 1
+    at, n_set = _maximize(rows, prior, track)
+    rotates = kernel.norm == SQUARES and 1 < len(sources) - n_codes <= limits.WEIGHTED_COLUMNS
     enough = len(chosen) >= limits.FEWEST_FOR_FULL_METRIC
     if rotates and enough and (taken := full_metric.offer(rows, at, prior, track)):
         mixing, at = taken
-        mixing = mixing if features.mixing is None else linalg.matmul(features.mixing, mixing)
         features = replace(features, mixing=mixing)
 
     # Each weight that the rows have set makes their errors look smaller by 1 / n (Akaike). The
@@ -95,26 +97,35 @@ def _learning_rows(sample: Sample, seed: int) -> Sample:
     """Take the rare rows, then random ones. Sorting first makes the rows' order irrelevant."""
     rare = sampling.rare(sample)
     size = limits.LEARNING_ROWS * min(1 + len(sample) // limits.ROWS_FOR_MORE_LEARNING, 4)
+    size = max(min(size, limits.LEARNING_ENTRIES // sample.X.shape[1]), limits.BLOCK_ROWS)
     near = sample.last(4 * size)
     order = sorted_order(near.X)[np.random.default_rng(seed).permutation(len(near))]
     order += len(sample) - len(near)
     return sample[np.r_[rare, order[~np.isin(order, rare)]][:size]]
 
 
-def _expand(features: Features, rows: Sample, warps: bool) -> tuple[Features, Array]:
-    """Add warps, or narrow a wide table. Also return which features share a relevance."""
-    is_code = features.kind == CODE
-    if len(np.unique(features.source[~is_code])) <= screening.MOST_COLUMNS:
-        features = encoding.with_warps(features, rows.X) if warps else features
-        return features, features.source
-    U = features(rows.X)[:, ~is_code]
-    kept = screening.significant(U, rows.mean())
-    # The components start with as much say as the chosen columns, and share one relevance.
-    axes = screening.components(U, U[:, kept].var(axis=0).sum() or 1.0)
-    chosen = np.arange(U.shape[1])[:, None] == kept
-    mixing = block_diag(np.eye(is_code.sum()), np.c_[chosen, axes])
-    sources = np.r_[features.source[is_code], features.source[~is_code][kept], [-1] * axes.shape[1]]
-    return replace(features, mixing=mixing), sources
+def _sources(features: Features, rows: Sample) -> Array:
+    """Number the features by their relevance. A wide table's unremarkable ones share −1."""
+    sources = features.source
+    if len(np.unique(sources)) <= limits.WEIGHTED_COLUMNS:
+        return sources
+    numbers = slice(features.n_codes, None)
+    kept = sources[numbers][screening.significant(features(rows.X)[:, numbers], rows.mean())]
+    return np.where(np.isin(sources, kept) | (features.kind == CODE), sources, -1)
+
+
+def _maximize(rows: Rows, prior: Prior, track: Track) -> tuple[Weights, float]:
+    """Do as `maximize` does; but on few rows, pull the weights together unless they gain enough."""
+    blocks, n_columns = [rows.block(part) for part in rows.parts()], len(prior.relevance)
+    at, n_set = maximize(blocks, prior, _STEPS, track)
+    if len(rows.Z) >= limits.ROWS_PER_COLUMN * n_columns:
+        return at, n_set
+    even = maximize(blocks, replace(prior, relevance=0 * prior.relevance, own=0.0), _STEPS // 2)[0]
+    gain = sum((block.cost(even) or [0])[0] - (block.cost(at) or [0])[0] for block in blocks)
+    trust = float(np.clip(gain / (_CHANCE_GAIN * n_columns) - 1, 0, 1))
+    return Weights(
+        *(a**trust * b ** (1 - trust) for a, b in zip(at, even, strict=True))
+    ), trust * n_set
 
 
 def _prior(rows: Rows, sources: Array, all_terms: bool) -> Prior:
@@ -122,8 +133,9 @@ def _prior(rows: Rows, sources: Array, all_terms: bool) -> Prior:
     is_code = np.arange(len(sources)) < rows.n_codes
     lengths = np.where(is_code, _CAP, np.abs(rows.Z - np.roll(rows.Z, 1, axis=0)).mean(axis=0))
     squares = np.where(is_code, _CAP**2, 2 * rows.Z.var(axis=0))
-    sources = np.unique(sources, return_inverse=True)[1]
+    pooled, sources = sources < 0, np.unique(sources, return_inverse=True)[1]
     share = np.bincount(sources)[sources] ** -0.5  # a column's copies count for less each
+    share[pooled] **= 2  # and the pooled columns together count as one
     by_square, by_length = share / np.sum(share * squares), share / np.sum(share * lengths)
     columns = np.array([by_square, 0.5 * by_length, 0.1 * by_length, 0.06 * by_square])
     scalars = np.array([1.0, 0.3, 0.3, 0.1, 0.3, 1.2])
@@ -132,7 +144,9 @@ def _prior(rows: Rows, sources: Array, all_terms: bool) -> Prior:
     center = Weights(np.vstack([columns, np.where(is_code, _CAP, np.inf)]), scalars)
     # Labels say less than real targets do, so their weights are held closer together.
     square_power = 2.0 if rows.task == "regression" else 1.0
-    return Prior(center, sources, np.ones(sources.max() + 1), 0.6, square_power)
+    return Prior(
+        center, sources, np.ones(sources.max() + 1), np.where(pooled, 0.0, 0.6), square_power
+    )
 
 
 def _warp(rows: Rows, at: Weights) -> BoxCox | None:

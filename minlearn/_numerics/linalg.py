@@ -199,6 +199,11 @@ def _invert_factor(G: Array, status: Array) -> bool:
     return True
 
 
+def whitener(G: Array) -> Array | None:
+    """Return L⁻¹ for a small G = LLᵀ, which is overwritten; None if it is not definite."""
+    return np.tril(G) if _invert_factor(G, np.zeros(1, dtype=np.intc)) else None
+
+
 def invert(G: Array) -> float | None:
     """Invert a small G's lower triangle in place; return log det G, or None if not definite."""
     if not _invert_factor(G, status := np.zeros(1, dtype=np.intc)):

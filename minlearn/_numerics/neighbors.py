@@ -50,6 +50,11 @@ def nearest_neighbors(X: Array, count: int, gram: bool = False) -> tuple[Array, 
     return neighbors[other].reshape(n, count), distances[other].reshape(n, count)
 
 
+def typical_distance(X: Array) -> float:
+    """Return the root mean squared distance between two random rows."""
+    return float(np.sqrt(2 * (X - X[0]).var(axis=0).sum()))
+
+
 def adjacency(neighbors: Array, distances: Array, heat: bool) -> Any:
     """Join two rows when either is a neighbour of the other.
 

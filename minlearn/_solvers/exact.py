@@ -56,7 +56,14 @@ class Exact:
         values, Q = self._spectrum
         if values[0] + alpha <= len(Q) * linalg.EPS * values[-1]:
             return None
-        root = Q / np.sqrt(values + alpha)
+        return self._by_root(Q / np.sqrt(values + alpha), alpha, holdout)
+
+    def solve_small(self, alpha: float, holdout: Holdout) -> Solution | None:
+        """Solve in K's own memory by an explicit inverse, which is quickest on few rows."""
+        root = linalg.whitener(linalg.add_to_diagonal(self.K, alpha / self.weights))
+        return None if root is None else self._by_root(root.T, alpha, holdout)
+
+    def _by_root(self, root: Array, alpha: float, holdout: Holdout) -> Solution:
         solved = linalg.matmul(root, linalg.matmul(root.T, self._sides))
         inverse = linalg.squared_norms(root)[holdout.places] if holdout.groups is None else root
         return self._finish(alpha, solved, holdout, inverse)

@@ -31,6 +31,9 @@ from .tuning import Alphas, Choice, choose_alpha
 _NEIGHBORS = (10, 50, 5)
 _POWERS = (1, 2, 5)
 _RATIOS = (1e4, 1e2, 1e6)
+# Where neighbours are over this share as far as any other row, a few of them are mostly chance, and
+# a few labels cannot tell that. Only the densest graph is then tried.
+_CROWDED = 0.7
 _ALPHAS = 10.0 ** np.array([-3, -2, -4, -1, -5, 0, -6, 1, -7])
 
 
@@ -112,6 +115,13 @@ class GraphSolver:
         counts = [min(count, len(Z) - 1) for count in counts]
         require(10 * len(Z) * max(counts), "The neighbour graph", "Lower n_neighbors.")
         near, lengths = neighbors.nearest_neighbors(Z, max(counts), gram)
+        if (
+            n_tried is None
+            and not gram
+            and lengths.size
+            and lengths[:, :10].mean() > _CROWDED * neighbors.typical_distance(Z)
+        ):
+            counts = [max(counts)]
         for count in dict.fromkeys(counts):
             W = neighbors.adjacency(near[:, :count], lengths[:, :count], self.heat)
             yield from (Graph(W, count, power) for power in powers)

@@ -43,9 +43,10 @@ def leaves(
             return
         K = kernel.matrix(part.X, part.X, lower=True)
         apart = K + K.T
-        apart[groups[:, None] == groups] = -np.inf
+        together = np.diag_indices(len(K)) if part.groups is None else groups[:, None] == groups
+        apart[together] = -np.inf
         holdout = Holdout(part, part.place, part.weights, part.groups)
-        solution = Exact(K, part, spline=True).solve_once(alpha, holdout)
+        solution = Exact(K, part, spline=True).solve_small(alpha, holdout)
         if solution is not None and np.isfinite(solution.held_out).all():
             coef[span], intercepts[leaf] = solution.coef, solution.intercept
             held_out[span], weights[span] = solution.held_out, closeness(apart, nugget)

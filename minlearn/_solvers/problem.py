@@ -44,6 +44,7 @@ class Loss:
 
     targets: Targets
     unit: Array  # each target's spread
+    regression: bool = False
     mistakes: bool = False  # count wrong classes, and use the squared error only to break ties
     likelihood: bool = False  # where the route gives it, judge by the marginal likelihood instead
 

@@ -214,11 +214,14 @@ class Reduced:
         """Finish a solve from its `factor`, overwriting `half`."""
         design, solved = self.equations.design, linalg.whiten(L, half, transpose=True).T
         values = holdout.cases.mean(self.targets.encode)
-        for cases in holdout.batches(len(L)):
+
+        def leave_out(cases: Array) -> None:
             Phi = design.block(self.basis, holdout.cases.X[cases.ravel()])
             residuals = values[cases] - linalg.matmul(Phi, solved).reshape(*cases.shape, -1)
             V = linalg.whiten(L, Phi).reshape(*cases.shape, -1)
             values[cases] -= _left_out(V, holdout.removed[cases], residuals)
+
+        threads.each(leave_out, holdout.batches(len(L)), worthwhile=len(self.basis.ramps) > 0)
         return Solution(alpha, *design.unpack(self.basis, solved), holdout, values)
 
     def solve(self, alpha: float, holdout: Holdout) -> Solution:

@@ -156,7 +156,7 @@ def test_ordinary_rows_are_not_grouped(rng):
 
 
 @compiled
-@pytest.mark.parametrize("settings", [{"n_references": 100}, {"n_references": 100, "alpha": 1.0}])
+@pytest.mark.parametrize("settings", [{"n_references": 100}, {"n_references": 100, "alpha": 30.0}])
 def test_groups_that_a_sample_splits(monkeypatch, settings):
     monkeypatch.setattr(limits, "SAMPLE_ROWS", 2000)
     X, y, groups = subjects(0, 200, n_rows=30)
