@@ -1,13 +1,15 @@
-"""The promises to users of release 0.1.0: its programs still run, and its files still load."""
+"""The promises to users of earlier releases: their programs run, and their files load."""
 
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 import released
-from helpers import close
+from helpers import close, outputs
 
 import minlearn as ml
+from minlearn._io import format2
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -58,3 +60,28 @@ def test_signatures_only_grow():
         assert today[name][: len(positional)] == positional, name
         assert set(arguments) <= set(today[name]), name
         assert all("=" in new for new in set(today[name]) - set(arguments)), name
+
+
+def test_the_keys_of_format_2():
+    found = {name: keys for name, (_, keys) in format2.SCHEMA.items()}
+    assert found | {"state": " ".join(format2.STATE)} == recorded("format_2/keys.json")
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("format_2/*.npz")), ids=lambda path: path.stem)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_format_2_loads(path):
+    model, expected = ml.load(path), recorded("format_2/expected.json")[path.stem]
+    assert set(expected["attributes"]) <= set(vars(model))
+    for method, values in expected["answers"].items():
+        close(getattr(model, method)(expected["X"]), values, 1e-6)
+    if "after_partial_fit" in expected:
+        close(
+            outputs(model.partial_fit(expected["X"], expected["y"]), expected["X"]),
+            expected["after_partial_fit"],
+            1e-5,
+        )
+
+
+def test_every_record_of_format_2_is_in_a_saved_model():
+    headers = "".join(np.load(path)["header"].item() for path in SAVED.glob("format_2/*.npz"))
+    assert all(f'"type": "{name}"' in headers for name in format2.SCHEMA)

@@ -21,6 +21,7 @@ from .._numerics.memory import blocks
 from . import limits
 from .sample import Sample, distinct
 
+MANY_REPEATS = 20  # nobody copies a table so many times over, so such repeats are observations
 _FEWEST_GROUPS = 30  # errors within a group are alike, so it is groups that must be many
 
 
@@ -57,7 +58,9 @@ class Holdout:
             first, case = distinct(np.c_[sample.place, sample.Y])
             cases = replace(sample, X=sample.X[sample.place[first]], place=case)
             kept = np.flatnonzero(sample.place[first] >= places[0])
-            one_row = cases.weights / np.bincount(case)
+            # If noisy targets all come in twos or threes, those are copies, and leave together.
+            copies = np.gcd.reduce(np.bincount(case)) if len(first) > 1.05 * len(sample) else 1
+            one_row = cases.weights / (np.bincount(case) / (copies if copies < MANY_REPEATS else 1))
             return cls(
                 cases[kept],
                 sample.place[first[kept]],

@@ -10,7 +10,7 @@ from .._numerics import Array, linalg
 from . import Cached
 from .basis import Basis
 from .intervals import EvenErrors, Residuals
-from .kernels import Expansion
+from .kernels import Expansion, Learned
 from .link import Probabilities
 from .targets import Targets
 from .warp import BoxCox, Readout
@@ -57,6 +57,12 @@ class Model(Cached):
         shape = len(self.basis.points) + len(self.basis.ramps), len(self.intercept)
         if self.coef.shape != shape:
             raise ValueError(f"There are {self.coef.shape} coefficients where {shape} are needed.")
+        features, points, kernel = self.basis.features, self.basis.points, self.basis.kernel
+        if not kernel.precomputed:
+            widths = {len(features.source) if features.mixing is None else features.mixing.shape[1]}
+            widths |= {kernel.weights.shape[1]} if isinstance(kernel, Learned) else set()
+            if widths != {points.shape[1]}:
+                raise ValueError("The references do not match the features and their weights.")
 
     @cached_property
     def _encoder(self) -> Expansion:

@@ -37,9 +37,8 @@ class Variance(Cached):
         if basis.kernel.precomputed:  # keep only the values against the support
             features = Features.of(rows.rows[rows.first])
         unit = np.median(sample.row_weights if sample.replicates else sample.weights)
-        weights = (
-            capped(rows.weights) / unit * (len(sample) / len(rows)) * (n_rows / len(sample.rows))
-        )
+        each = len(sample) / len(rows) * n_rows / len(sample.rows)
+        weights = capped(rows.weights) * (each / unit)
         return cls(features, basis.kernel, features(rows.X), weights, alpha / float(unit))
 
     def embed(self, X: Array) -> Array:
@@ -83,9 +82,8 @@ class Variance(Cached):
         """Return each row's variance, without the support rows whose `own_groups` match its own."""
         (L, noise), (K, own) = self._factor, self.covariances(Z)
         if L is None:  # the nearest row alone
-            return noise + (own + self.covariances(self.support)[1][:, None] - 2 * K.T).min(
-                axis=0
-            ).clip(0)
+            squares = own[:, None] + self.covariances(self.support)[1] - 2 * K
+            return noise + squares.min(axis=1).clip(0)
         V = linalg.whiten(L, K)
         left = own - linalg.squared_norms(V)
         if groups is not None and own_groups is not None:
@@ -93,7 +91,6 @@ class Variance(Cached):
             for group in np.intersect1d(groups, own_groups):
                 gone, rows = root[own_groups == group], groups == group
                 inner = linalg.shifted_cholesky(linalg.matmul(gone, gone.T))
-                left[rows] += linalg.squared_norms(
-                    linalg.whiten(inner, linalg.matmul(V[rows], gone.T))
-                )
+                lost = linalg.whiten(inner, linalg.matmul(V[rows], gone.T))
+                left[rows] += linalg.squared_norms(lost)
         return noise + left.clip(0)

@@ -51,20 +51,20 @@ class Readout:
 
     @classmethod
     def blending(
-        cls, warp: BoxCox, floor: Array, scores: Array, Y: Array, weights: Array
+        cls, warp: BoxCox, floor: Array, span: Array, scores: Array, Y: Array, weights: Array
     ) -> "Readout":
-        """Learn from held-out (n, 2) scores. The way back averages over residuals (Duan, 1983)."""
-        reach = np.ptp(Y[:, 1]) / 10
-        knots = np.linspace(Y[:, 1].min() - reach, Y[:, 1].max() + reach, _KNOTS)
-        residuals, highest = Y[:, 1] - scores[:, 1], knots[-1] + reach
-        means = [
-            np.average(warp.inverse((k + residuals).clip(max=highest)), 0, weights) for k in knots
-        ]
+        """Learn from held-out (n, 2) scores; all the warped targets lie within `span`.
+
+        The way back averages over the residuals, so that it gives a mean (Duan, 1983).
+        """
+        reach, residuals = np.ptp(span) / 10, Y[:, 1] - scores[:, 1]
+        knots = np.linspace(span.min() - reach, span.max() + reach, _KNOTS)
+        values = ((knot + residuals).clip(max=knots[-1] + reach) for knot in knots)
+        means = [np.average(warp.inverse(each), weights=weights) for each in values]
         step = np.interp(scores[:, 1], knots, means) - scores[:, 0]
         misses = (Y[:, 0] - scores[:, 0]) / warp.unit
         step /= warp.unit
         share = np.sum(weights * step * misses) / (np.sum(weights * step**2) or 1.0)
-        # A few large targets decide this estimate, so it goes only part of the way from even.
         return cls(floor, float(np.clip(share, 0.0, 1.0)), knots, np.array(means))
 
     def __call__(self, scores: Array) -> Array:

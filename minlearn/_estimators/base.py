@@ -177,8 +177,9 @@ class Estimator:
         if "_metadata_request" in vars(self):
             return copy.deepcopy(self._metadata_request)
         routing = MetadataRequest(owner=type(self).__name__)
-        for method in ("fit", "partial_fit", "score"):
+        for method in ("fit", "partial_fit", "predict", "score"):
             if hasattr(self, method):
-                for name in list(inspect.signature(getattr(self, method)).parameters)[2:]:
-                    getattr(routing, method).add_request(param=name, alias=None)
+                for name in inspect.signature(getattr(self, method)).parameters:
+                    if name not in ("X", "y"):
+                        getattr(routing, method).add_request(param=name, alias=None)
         return routing

@@ -10,7 +10,7 @@ from .._inputs import arrays
 from .._inputs.parameters import check_parameters
 from .._numerics import Array
 from .._warnings import warn
-from .supervised import Outcome, Supervised, predicted
+from .supervised import Outcome, Self, Supervised, predicted
 
 
 def _quantiles(models: tuple[Model, ...], outcome: Outcome, levels: Array, X: Array) -> Array:
@@ -126,6 +126,10 @@ class Regressor(Supervised):
         check_parameters({"level": level})
         ends = self.predict_quantiles(X, [(1 - level) / 2, min((1 + level) / 2, 1 - 1e-16)])
         return ends[..., 0], ends[..., 1]
+
+    def set_predict_request(self: Self, **requests: bool | str | None) -> Self:
+        """Ask scikit-learn's meta-estimators to route `return_std` to `predict`."""
+        return self._request("predict", requests)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R² = 1 − Σw(y − ŷ)² / Σw(y − ȳ)², averaged over the targets."""

@@ -61,7 +61,8 @@ def finish(draft: Draft, settings: Settings, warp: BoxCox | None, optimism: floa
     calibration: Residuals | Probabilities
     if settings.task == "regression":
         if warp is not None:
-            readout = Readout.blending(warp, floor[:1], held.scores, held.Y, held.weights)
+            span = sample.Y[:, 1]
+            readout = Readout.blending(warp, floor[:1], span, held.scores, held.Y, held.weights)
         # Each search has seen the held-out rows too. That costs 1 / n, and much more on a few.
         n = len(np.unique(_units(sample)))
         optimism *= 1 + settings.n_searches * (1 / n + 60 / n**2)

@@ -9,11 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from .._core.features import reciprocal
+from .._core.holdout import MANY_REPEATS
 from .._core.sample import Sample, distinct
-from .._numerics import Array, linalg
+from .._numerics import Array, linalg, neighbors
 from .._warnings import warn
 
-_MANY_REPEATS = 20  # nobody copies a table so many times over, so such repeats are observations
 _PROBES = 200  # rows whose neighbours are examined, which finds a share of a few per cent
 _PROBE_PAIRS = 1_500_000  # and fewer of a large sample, to keep this to some milliseconds
 _NEIGHBORS = 64  # the largest cluster that is looked for
@@ -40,7 +40,7 @@ def mark(sample: Sample, n_classes: int, look_nearby: bool) -> Sample:
 def _are_replicates(sample: Sample) -> bool:
     """Say whether equal rows are separate observations, so that new rows will equal them too."""
     n_rows, n_distinct = len(sample.place), len(sample)
-    if n_rows >= _MANY_REPEATS * n_distinct:
+    if n_rows >= MANY_REPEATS * n_distinct:
         return True
     # Chance explains the repeats if the columns, drawn apart, have fewer combinations than rows.
     combinations, most_levels = 1.0, 1
@@ -59,34 +59,21 @@ def _near_duplicates(sample: Sample, n_classes: int) -> Array | None:
     """Number the clusters of rows that are far closer to each other than to anything else."""
     X = np.nan_to_num(sample.X[:, :: sample.X.shape[1] // _MOST_COLUMNS + 1])
     some = np.sort(X[-1000:], axis=0)
-    graded = np.count_nonzero(np.diff(some, axis=0), axis=0) >= min(
-        len(some) // 2, 2 * len(some) ** 0.5
-    )
-    if not graded.any():
+    n, n_levels = len(some), np.count_nonzero(np.diff(some, axis=0), axis=0)
+    if not (graded := n_levels >= min(n // 2, 2 * n**0.5)).any():
         return None
-    spread = some[-1 - len(some) // 10] - some[len(some) // 10]
-    U = (
-        (X - some[len(some) // 2]) * reciprocal(np.where(spread > 0, spread, np.ptp(some, axis=0)))
-    ).clip(-1e3, 1e3)
-    found = _radius(U, graded)
-    if found is None:
+    spread = some[-1 - n // 10] - some[n // 10]
+    gain = reciprocal(np.where(spread > 0, spread, np.ptp(some, axis=0)))
+    U = ((X - some[n // 2]) * gain).clip(-1e3, 1e3)  # a wild cell would swamp the products
+    if (found := _radius(U, graded)) is None:
         return None
-    from scipy.sparse import coo_matrix, csgraph
-    from scipy.spatial import KDTree
-
-    radius, gap = found
-    lengths, near = KDTree(U).query(U, min(_NEIGHBORS, len(U)), distance_upper_bound=radius)
-    rows, places = np.nonzero(np.isfinite(lengths))
-    links = coo_matrix((np.ones(len(rows)), (rows, near[rows, places])), (len(U),) * 2)
-    count, clusters = csgraph.connected_components(links, directed=False)
-    if count < (4 if gap == _GAPS[-1] else max(_FEWEST_CLUSTERS, 3 * n_classes)):
+    clusters = neighbors.clusters_within(U, found[0], MANY_REPEATS)
+    sizes = np.bincount(clusters)
+    if len(sizes) < (4 if found[1] == _GAPS[-1] else max(_FEWEST_CLUSTERS, 3 * n_classes)):
         return None
-    if (
-        np.bincount(clusters).max() > max(_MANY_REPEATS, 0.2 * len(U))
-        or len(U) >= _MANY_REPEATS * count
-    ):
+    if sizes.max() > max(MANY_REPEATS, 0.2 * len(U)) or sizes.mean() >= MANY_REPEATS:
         warn(
-            f"The rows fall into about {count} tight clusters. If new rows will come from new "
+            f"The rows fall into about {len(sizes)} tight clusters. If new rows will come from new "
             "clusters, such as new subjects, pass groups= to fit, or errors will look too small."
         )
         return None
@@ -114,12 +101,8 @@ def _radius(U: Array, graded: Array) -> tuple[float, int] | None:
         rows = np.flatnonzero(clear.any(axis=1))
         by_chance = len(probes) / (gap - 1)  # for rows at random on a line; fewer in more columns
         if len(rows) > by_chance + 4 * np.sqrt(2 * by_chance) + 2:
-            edge = (
-                rows,
-                np.argmax(
-                    outside[rows] / (inside[rows] + 1e-3 * outside[rows].mean()) * clear[rows],
-                    axis=1,
-                ),
-            )
+            inside, outside = inside[rows], outside[rows]
+            widths = np.where(clear[rows], outside / (inside + 1e-3 * outside.mean()), 0)
+            edge = np.arange(len(rows)), widths.argmax(axis=1)
             return min(2 * np.quantile(inside[edge], 0.9), np.median(outside[edge]) / 2), gap
     return None

@@ -97,9 +97,10 @@ def extend(
     model = replace(model, coef=coef, intercept=intercept)
     history = replace(history, sample=held, n_rows=history.n_rows + len(data), equations=sums)
     if isinstance(readout := model.readout, Readout):
-        # A target that has now gone below the floor is no longer one to keep positive, or to warp.
-        if np.any(sunk := batch.Y.min(axis=0)[: len(readout.floor)] < np.minimum(readout.floor, 0)):
-            readout = replace(readout, floor=np.where(sunk, -np.inf, readout.floor), share=0.0)
+        # A target that has now gone below zero is no longer one to keep positive, or to warp.
+        least = batch.Y.min(axis=0)[: len(readout.floor)]
+        floor = np.where(least < 0, -np.inf, np.minimum(readout.floor, least / 10))
+        readout = replace(readout, floor=floor, share=0.0 if least.min() < 0 else readout.share)
         model = replace(model, readout=readout)
     if not history.recalibrate:
         return model, history

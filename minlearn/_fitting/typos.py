@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core import lazy
 from .._core.data import Data
-from .._core.sample import Sample
+from .._core.sample import Sample, distinct
 from .._numerics import Array
 from .._warnings import warn
 
@@ -21,7 +21,7 @@ def _outside(low: Array, high: Array, X: Array, Y: Array) -> Array:
 
 def without_typos(data: Data, sample: Sample) -> Data | None:
     """Warn of wild targets, and return the data with those at zero weight; None if it has none."""
-    rising = np.sort(sample.Y[sample.first], axis=0)
+    rising = np.sort(sample.Y[distinct(np.c_[sample.place, sample.Y])[0]], axis=0)
     if (n := len(rising)) < 10:
         return None
     low, high = rising[int(_MOST * n) + 1], rising[-2 - int(_MOST * n)]

@@ -50,6 +50,23 @@ def nearest_neighbors(X: Array, count: int, gram: bool = False) -> tuple[Array, 
     return neighbors[other].reshape(n, count), distances[other].reshape(n, count)
 
 
+def clusters_within(X: Array, radius: float, count: int) -> Array:
+    """Number the clusters that join each row to as many as `count` others within the radius."""
+    from scipy.sparse import coo_matrix, csgraph
+    from scipy.spatial import KDTree
+
+    tree = KDTree(X)
+
+    def links(part: slice) -> Array:
+        lengths, near = tree.query(X[part], count + 1, distance_upper_bound=radius)
+        rows, places = np.nonzero(np.isfinite(lengths))
+        return np.array([part.start + rows, near[rows, places]])
+
+    ends = np.hstack(threads.each(links, spans(len(X), _TREE_QUERIES)))
+    graph = coo_matrix((np.ones(ends.shape[1]), tuple(ends)), (len(X), len(X)))
+    return csgraph.connected_components(graph, directed=False)[1]
+
+
 def typical_distance(X: Array) -> float:
     """Return the root mean squared distance between two random rows."""
     return float(np.sqrt(2 * (X - X[0]).var(axis=0).sum()))

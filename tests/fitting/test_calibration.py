@@ -3,6 +3,7 @@
 import dask.array as da
 import numpy as np
 import pytest
+import sklearn
 from helpers import (
     CLASSIFIERS,
     PAPER,
@@ -90,6 +91,9 @@ def test_return_std_passes_through_a_pipeline():
         .predict(X[400:], return_std=True)
     )
     close(np.std((y[400:] - mean) / std), 1, 0.1)
+    with sklearn.config_context(enable_metadata_routing=True):
+        routed = make_pipeline(quick(ml.RLSRegressor).set_predict_request(return_std=True))
+        assert len(routed.fit(X[:30], y[:30]).predict(X, return_std=True)) == 2
 
 
 @compiled

@@ -85,3 +85,10 @@ def test_mlm_needs_a_first_batch_whose_targets_vary():
 
 def test_precomputed_input_does_not_stream():
     assert not hasattr(ml.RLSRegressor("precomputed"), "partial_fit")
+
+
+@compiled
+def test_a_floor_gives_way_to_later_batches():
+    X, y = problem(n_rows=120)
+    model = ml.RLSRegressor().partial_fit(X[:40], y[:40] + 5)
+    assert model.partial_fit(X.repeat(9, 0), y.repeat(9) - 5).predict(X).max() < 0

@@ -307,3 +307,10 @@ def test_two_labels_reach_past_the_data():
     X = np.array([0, 1, 2, 10, 11, 12])[:, None]
     model = ml.LapRLSClassifier().fit(X, ["A", *[None] * 4, "B"])
     assert "".join(model.predict([[14], [18], [30], [-9]])) == "BBBA"
+
+
+def test_copies_of_replicates_leave_together(rng):
+    X, y = np.arange(24)[:, None] % 4, rng.normal(size=24)
+    once = ml.RLSRegressor(gamma=0.5, alpha=[0.3]).fit(X, y, np.full(24, 3)).loo_predictions_
+    thrice = ml.RLSRegressor(gamma=0.5, alpha=[0.3]).fit(np.tile(X, (3, 1)), np.tile(y, 3))
+    close(thrice.loo_predictions_[:24], once)

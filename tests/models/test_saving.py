@@ -98,6 +98,19 @@ def test_new_process_gives_the_same_bits(tmp_path):
     assert python(code) == "9"
 
 
+def test_format_1_answers_new_methods_from_its_old_intervals():
+    model = ml.load(FORMAT_1 / "RLSRegressor.npz")
+    (low, high), (mean, std) = (
+        model.predict_interval(np.eye(3), 0.8),
+        model.predict(np.eye(3), True),
+    )
+    close(model.predict_quantiles(np.eye(3), [0.1, 0.5, 0.9]), np.stack([low, mean, high], -1))
+    close(np.ptp([high - mean, mean - low], axis=(0, 1)), 0)
+    assert np.all((std > (high - low) / 6) & (std < high - low))
+    X, y = problem()
+    assert np.ptp(model.calibrate(X, np.resize(y, (30, *mean.shape[1:]))).predict(X, True)[1]) > 0
+
+
 @each(ESTIMATORS)
 def test_format_1_still_loads(Model):
     model = ml.load(FORMAT_1 / f"{Model.__name__}.npz")

@@ -85,6 +85,36 @@ def test_a_small_job_starts_no_threads():
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs timers")
+@pytest.mark.parametrize(
+    "job",
+    [
+        "minlearn.LapRLSRegressor().fit(X, np.r_[X[:50, 0], [np.nan] * 59_950])",
+        "minlearn.MLMRegressor().fit(X, X[:, 0] * X[:, 1])",
+    ],
+    ids=["neighbours", "leaves"],
+)
+def test_ctrl_c_reaches_work_on_our_threads(job):
+    code = f"""
+        import signal, threading
+        from minlearn._numerics import threads
+        X, each = np.random.default_rng(0).normal(size=(60_000, 10)), threads.each
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+
+        def interrupted(function, jobs, **options):
+            if getattr(function, "__name__", "") in ("query", "solve") and len(jobs) > 100:
+                signal.setitimer(signal.ITIMER_REAL, 0.01)
+            return each(function, jobs, **options)
+
+        threads.each = interrupted
+        try:
+            {job}
+        except KeyboardInterrupt:
+            print(threading.active_count(), threads._earlier_counts)
+    """
+    assert python(SETUP + code, NUMBA_NUM_THREADS="2") == "1 []"
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs timers")
 def test_an_interrupted_fit_changes_nothing():
     code = """
         import signal
