@@ -251,7 +251,7 @@ def one_row():
         first = np.asarray(X)[:, :3].astype(float)
         y = np.sin(3 * first[:, 0] * first[:, 1]) + first[:, 2] + 0.1 * rng.normal(size=len(X))
         models = minlearn.MLMRegressor().fit(X, y), HistGradientBoostingRegressor().fit(X, y)
-        row(label, *(1000 * seconds(lambda m=m, x=X[:1]: m.predict(x), 200) for m in models))
+        row(label, *(1000 * seconds(lambda m=m, x=X[:1]: m.predict(x), 1000) for m in models))
 
 
 def two_at_once():

@@ -1,6 +1,7 @@
 """One column of a table, as it was typed: which of its cells are numbers, dates, text or gaps."""
 
 import re
+import unicodedata
 from collections.abc import Hashable
 from datetime import date, datetime, time, timedelta, timezone
 from numbers import Number
@@ -18,6 +19,9 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 # Digits as people and spreadsheets write them: 1,5 or 1 200.50 or ($3) or 12% or <0.1 or 70 kg.
 _NUMERAL = re.compile(
     r"[-−+(<>~$€£¥\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-%)$€£¥\s]*(\s[^\W\d_]{1,3})?"
+)
+LOCAL_DATE = re.compile(  # 28.03.2024, 3/28/24, 28-Mar-2024 or March 28, 2024
+    r"(\d{1,4}[-/. ](\d\d?|[^\W\d]{3,9})[-/. ]|[^\W\d]{3,9}\.? \d\d?, )\d{2,4}\b"
 )
 _CODE = re.compile(r"[\w+<>= ]+")  # such as 2, 3+ or 5more
 _FEW_CODES = 12  # up to so many, whole numbers lose little by being categories
@@ -48,7 +52,8 @@ def seconds(times: Array) -> Array:
 def read(typed: Any) -> Cell:
     """Tell what one cell holds."""
     if isinstance(typed, (str, bytes)):
-        text = (typed if isinstance(typed, str) else typed.decode(errors="replace")).strip()
+        text = typed if isinstance(typed, str) else typed.decode(errors="replace")
+        text = unicodedata.normalize("NFKC", text).strip()  # one spelling of accents and widths
         if _ISO_DATE.match(text):
             try:
                 return Cell(
@@ -97,7 +102,9 @@ def name(cell: Cell) -> str:
 def stray(cells: list[Cell]) -> Cell | None:
     """Return a cell that kept a column of numbers or dates from being read as such, if one did."""
     texts = [cell for cell in cells if cell.kind == TEXT]
-    words = [cell for cell in texts if not _NUMERAL.fullmatch(cell.value)]
+    words = [
+        cell for cell in texts if LOCAL_DATE.match(cell.value) or not _NUMERAL.fullmatch(cell.value)
+    ]
     if not texts:  # numbers among dates
         return next(cell for cell in cells if cell.kind == NUMBER)
     if len(texts) == len(cells) <= _FEW_CODES and all(_CODE.fullmatch(c.value) for c in texts):

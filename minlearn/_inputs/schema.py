@@ -220,6 +220,12 @@ def _kind(
             "every row. Drop it, convert it if it holds dates, or name it in categorical_features."
         )
         return "ignored", []
+    if not (named or declared) and all(map(cells.LOCAL_DATE.match, levels)):
+        warn(
+            f"X's {label} looks like dates in a local spelling, such as {levels[0]!r}, and is used "
+            "only as a category. Convert it with pandas.to_datetime, or name it in "
+            "categorical_features."
+        )
     spellings = {level.casefold(): level for level in levels}
     for level in [level for level in levels if spellings[level.casefold()] != level][:1]:
         warn(

@@ -101,8 +101,9 @@ def solve_reduced(
     if alphas.searched:
         best = choose_alpha(solver, holdout, problem.loss, alphas, track).solution
         assert best is not None
-        # An alpha that may fall freely is one of many that would do, and can bear rounding.
-        if best.rounding <= (1 if alphas.values or alphas.least else 100) * TRUSTED:
+        # A freely chosen alpha is one of many that would do, and not worth a long second pass.
+        lenient = not (alphas.values or alphas.least) and len(problem.data) > limits.FEWEST_SAMPLED
+        if best.rounding <= (100 if lenient else 1) * TRUSTED:
             return Solved(problem.basis, best, solver.equations)
         alphas = Alphas.given(best.alpha)
     solver, L, half = solver.accurate(alphas.values[0], problem.data, track)

@@ -141,8 +141,8 @@ def test_every_level_counts(rng):
 
 
 @compiled
-@pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("n_references", ["auto", 40])
+@pytest.mark.parametrize("n_classes", [pytest.param(2, marks=pytest.mark.slow), 3])
+@pytest.mark.parametrize("n_references", ["auto", pytest.param(40, marks=pytest.mark.slow)])
 def test_a_rare_class_is_not_lost(monkeypatch, n_classes, n_references):
     monkeypatch.setattr(limits, "LOCAL_ROWS", 0)
     monkeypatch.setattr(limits, "SAMPLE_ROWS", 3000)

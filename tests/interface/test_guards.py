@@ -99,6 +99,7 @@ def test_an_untypical_first_batch(Model):
 
 
 @compiled
+@pytest.mark.slow
 def test_distinct_rows_that_a_sample_misses(rng):
     cell = rng.permutation(np.r_[rng.integers(40, size=10**6 - 30), np.arange(40, 50).repeat(3)])
     X = rng.normal(size=(50, 2))[cell]
@@ -112,10 +113,11 @@ def test_distinct_rows_that_a_sample_misses(rng):
         ml.MLMRegressor(200),
         ml.RLSRegressor(n_references=100),
         ml.KMeansRLSRegressor(50),
-        pytest.param(ml.MLMRegressor(), marks=pytest.mark.slow),
+        ml.MLMRegressor(),
     ],
     ids=repr,
 )
+@pytest.mark.slow
 def test_a_flag_in_two_rows(model):
     X, y = easy(200_000)
     flag = np.isin(np.arange(len(y)), [7, 150_001])

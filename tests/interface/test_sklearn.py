@@ -10,6 +10,7 @@ from helpers import (
     close,
     compiled,
     each,
+    each_in_depth,
     problem,
     quick,
 )
@@ -34,7 +35,7 @@ EXCUSED = {
 }
 
 
-@each(ESTIMATORS)
+@each_in_depth(ESTIMATORS)
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_check_estimator(Model):
     names = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]

@@ -180,6 +180,18 @@ def test_text_that_never_repeats_is_left_out(spelling):
     assert model.feature_importances_[4] == 0
 
 
+@pytest.mark.parametrize("spelling", ["%d.%m.%Y", "%m/%d/%y", "%Y/%m/%d", "%d %b %Y", "%B %d, %Y"])
+def test_local_dates_that_repeat_get_a_warning(spelling):
+    frame, y = homes(n=200)
+    with pytest.warns(UserWarning, match=r"column 2 \('day'\) looks like dates"):
+        quick(ml.RLSRegressor).fit(saved(frame, date_format=spelling), y)
+
+
+def test_accents_have_one_spelling():
+    model = quick(ml.RLSRegressor).fit([["caf\u00e9"], ["tea"]] * 9, [0, 1] * 9)
+    close(model.predict([["cafe\u0301"]]), model.predict([["caf\u00e9"]]), 0)
+
+
 def test_levels_that_differ_in_case_are_kept():
     with pytest.warns(UserWarning, match="differ only in case, such as 'Rent' and 'rent'"):
         model = quick(ml.RLSRegressor).fit([["rent"], ["Rent"]] * 9, [0, 1] * 9)
@@ -245,7 +257,7 @@ def test_a_positive_target_stays_positive(Model, rng):
         assert np.median(np.abs(found[:, 0] - model.predict(X))) < 0.1
 
 
-@compiled
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model", [ml.MLMRegressor(50), quick(ml.RLSRegressor, n_references=50)], ids=repr
 )

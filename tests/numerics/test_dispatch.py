@@ -93,6 +93,7 @@ def test_a_small_job_starts_no_threads():
     ],
     ids=["neighbours", "leaves"],
 )
+@pytest.mark.slow
 def test_ctrl_c_reaches_work_on_our_threads(job):
     code = f"""
         import signal, threading
