@@ -53,6 +53,8 @@ def choose(
 ) -> References:
     """Choose the references. An automatic choice makes sure of the pool's `rare` rows."""
     if rule.method == "centers":
+        if rule.size == "auto" and pool.whole and _usual_clusters(len(pool)) >= len(pool):
+            return References.all_of(pool)  # each row is a centre, so the exact route applies
         return References(_centers(rule, metric.features, pool, rng))
     if rule.method == "given":
         if max(rule.rows) >= len(data):
@@ -131,6 +133,10 @@ def near_boundaries(
     return References.at(sample, _including(rare, np.argsort(turns)[:count]))
 
 
+def _usual_clusters(n_rows: int) -> int:
+    return min(round(10 * n_rows**0.5), limits.MOST_CLUSTERS)  # ample, since the penalty smooths
+
+
 def _centers(
     rule: ReferenceRule, features: Features, sample: Sample, rng: np.random.Generator
 ) -> Array:
@@ -138,7 +144,7 @@ def _centers(
     Z, unaveraged = features(sample.X), features.source[np.isin(features.kind, (LEVEL, CYCLE))]
     total = int(rule.amount)
     if rule.size == "auto":
-        total = min(round(10 * len(Z) ** 0.5), limits.MOST_CLUSTERS)  # ample: the penalty smooths
+        total = _usual_clusters(len(Z))
     elif total > len(Z):
         warn(
             f"n_clusters={total} is more than the {len(Z)} distinct rows, so each of those is "

@@ -36,7 +36,8 @@ def draw(data: Data, settings: Settings, rng: np.random.Generator) -> tuple[Samp
     elif not given and len(pool) < _LARGEST / 2:
         count = min(count, len(pool))
     if settings.may_go_local and len(pool) > limits.EXACT_ROWS:
-        count = limits.GLOBAL_REFERENCES
+        # Just past the exact route more references are cheap, and leave no step in accuracy.
+        count = max(limits.GLOBAL_REFERENCES, limits.EXACT_ROWS**2 // (2 * len(pool)))
     exact = not given and count >= len(pool) and (pool.whole or count == len(data))
     copies = (2 if settings.alphas.searched else 1) if exact else 4
     require_matrices(count, 8 if settings.use_unlabeled else copies)

@@ -81,7 +81,7 @@ class Search(Generic[Result]):
                 move = max(a, b, key=abs) / 4
             elif curve * move**2 <= _WORTH_A_STEP * self.loss or abs(move) < 0.01 * step:
                 return
-            self.visit(tried := round(self.best + move, 2))  # so that rounding does not move it
+            self.visit(tried := self.best + move)
             misled = self.losses[tried] > 1.02 * self.loss
 
 
