@@ -22,7 +22,7 @@ LEARNING_ENTRIES = 2**20  # and of very wide rows, fewer: down to one block
 ROWS_FOR_MORE_LEARNING = 40_000  # but each so many pay for as many again, up to four times
 
 # The default MLM on many rows.
-EXACT_ROWS = 2400  # above this, a global fit with local ones is quicker, and as accurate
+EXACT_ROWS = 2400  # above this, a global fit with local ones is quicker
 GLOBAL_REFERENCES = 500  # the leaves supply the detail that more would
 LEAF_ROWS = 320  # a leaf's cost for each row grows with the square of this
 TREES = 4  # their blend hides the seams between leaves

@@ -68,7 +68,7 @@ def corrected(draft: Draft, seed: int, track: Track) -> Draft:
     rows = Sample.unmerged(Z, cases.mean() - fitted, capped(cases.weights), everything.groups)
     held = cases.place[np.searchsorted(cases.rows, holdout.cases.rows[holdout.cases.first])]
     misses = np.nan_to_num(holdout.truth - draft.scores[:, : len(unit)])
-    bend, scores, features = misses - rows.Y[held], draft.scores.copy(), problem.basis.features
+    influence, scores, features = misses - rows.Y[held], draft.scores.copy(), problem.basis.features
     kept: list[Correction] = []
 
     def product(a: Array, b: Array) -> float:
@@ -96,10 +96,10 @@ def corrected(draft: Draft, seed: int, track: Track) -> Draft:
     kernel, alpha = _local_distance(replace(rows, Y=rows.Y / unit), kernel, seed)
     forest = Forest.grow(coordinates(Z, kernel), limits.TREES, limits.LEAF_ROWS, seed)
     leaves, change, leverage = local.leaves(rows, kernel, alpha, forest, track)
-    # The global fit bent towards each row, and the residuals around it show that bend, reversed.
-    # Leaves that are finer than it pass most of that on, which a new row would not suffer.
-    finer = leverage / (leverage + np.abs(bend).sum() / (np.abs(misses).sum() or 1.0) + 1e-12)
-    step = change[held] + (0.6 * finer * bend if rows.groups is None else 0)
+    # Each row influences the global fit, and the residuals around it show that, reversed.
+    # Leaves that are finer than that fit pass most of it on, which a new row would not suffer.
+    finer = leverage / (leverage + np.abs(influence).sum() / (np.abs(misses).sum() or 1.0) + 1e-12)
+    step = change[held] + (0.6 * finer * influence if rows.groups is None else 0)
     share = min(max(product(misses, step) / (product(step, step) or 1.0), 0.0), 1.0)
     if helps(share * step):
         leaves = replace(leaves, coef=share * leaves.coef, intercepts=share * leaves.intercepts)

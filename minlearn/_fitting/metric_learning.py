@@ -123,9 +123,8 @@ def _maximize(rows: Rows, prior: Prior, track: Track) -> tuple[Weights, float]:
     even = maximize(blocks, replace(prior, relevance=0 * prior.relevance, own=0.0), _STEPS // 2)[0]
     gain = sum((block.cost(even) or [0])[0] - (block.cost(at) or [0])[0] for block in blocks)
     trust = float(np.clip(gain / (_CHANCE_GAIN * n_columns) - 1, 0, 1))
-    return Weights(
-        *(a**trust * b ** (1 - trust) for a, b in zip(at, even, strict=True))
-    ), trust * n_set
+    between = (a**trust * b ** (1 - trust) for a, b in zip(at, even, strict=True))
+    return Weights(*between), trust * n_set
 
 
 def _prior(rows: Rows, sources: Array, all_terms: bool) -> Prior:
@@ -137,6 +136,7 @@ def _prior(rows: Rows, sources: Array, all_terms: bool) -> Prior:
     share = np.bincount(sources)[sources] ** -0.5  # a column's copies count for less each
     share[pooled] **= 2  # and the pooled columns together count as one
     by_square, by_length = share / np.sum(share * squares), share / np.sum(share * lengths)
+    # The smooth term leads at first; the others can grow where the data wants them.
     columns = np.array([by_square, 0.5 * by_length, 0.1 * by_length, 0.06 * by_square])
     scalars = np.array([1.0, 0.3, 0.3, 0.1, 0.3, 1.2])
     if not all_terms:
@@ -144,9 +144,8 @@ def _prior(rows: Rows, sources: Array, all_terms: bool) -> Prior:
     center = Weights(np.vstack([columns, np.where(is_code, _CAP, np.inf)]), scalars)
     # Labels say less than real targets do, so their weights are held closer together.
     square_power = 2.0 if rows.task == "regression" else 1.0
-    return Prior(
-        center, sources, np.ones(sources.max() + 1), np.where(pooled, 0.0, 0.6), square_power
-    )
+    relevance, own = np.ones(sources.max() + 1), np.where(pooled, 0.0, 0.6)
+    return Prior(center, sources, relevance, own, square_power)
 
 
 def _warp(rows: Rows, at: Weights) -> BoxCox | None:

@@ -111,6 +111,5 @@ def extend(
         errors = calibration.residuals(rows, readout, history.optimism, variance, held)
         return replace(model, calibration=errors), history
     link = calibration.probabilities(rows, task, history.biased_link, history.optimism)
-    return replace(
-        model, readout=link if history.biased_link else readout, calibration=link
-    ), history
+    readout = link if history.biased_link else readout
+    return replace(model, readout=readout, calibration=link), history

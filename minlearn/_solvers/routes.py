@@ -51,11 +51,8 @@ def least_squares(problem: Problem, alphas: Alphas, track: Track) -> Solved:
     """Solve at the best of `alphas`: exactly if possible, and otherwise by the reduced route."""
     if problem.exact and (solution := _exactly(problem, alphas, track)):
         return Solved(problem.basis, solution)
-    if (
-        problem.data.groups is not None
-        and not problem.sample.whole
-        and len(problem.data) > len(problem.sample.rows)
-    ):
+    partial = not problem.sample.whole and len(problem.data) > len(problem.sample.rows)
+    if partial and problem.data.groups is not None:
         return _judged_on_sample(problem, alphas, track)
     solver = Reduced.of(problem, track, penalized=alphas.searched or alphas.values != (0,))
     return solve_reduced(problem, solver, alphas, holdout_for(problem, alphas.searched), track)
@@ -63,25 +60,18 @@ def least_squares(problem: Problem, alphas: Alphas, track: Track) -> Solved:
 
 def _judged_on_sample(problem: Problem, alphas: Alphas, track: Track) -> Solved:
     """Validate a fit to the sample alone, since its groups have further rows outside it."""
-    data, sample = problem.data, problem.sample
+    sample, labels = problem.sample, (problem.data.groups, problem.sample.groups)
     # A group counts once however many rows it has, so alpha grows with the groups' size.
-    sizes = [
-        len(g) / len(np.unique(g)) for g in (np.asarray(data.groups), np.asarray(sample.groups))
-    ]
-    growth = sizes[0] / sizes[1]
-    smaller = replace(alphas, values=tuple(alpha / growth for alpha in alphas.values))
+    whole, part = (len(each) / len(np.unique(each)) for each in map(np.asarray, labels))
+    smaller = replace(alphas, values=tuple(alpha * part / whole for alpha in alphas.values))
     small = least_squares(problem.on(sample, exact=False), smaller, track).solution
-    alpha = (
-        alphas.values[smaller.values.index(small.alpha)] if alphas.values else growth * small.alpha
-    )
-    solver, nothing = (
-        Reduced.of(problem, track, penalized=alpha > 0),
-        Holdout.of(replace(sample, groups=None), 1),
-    )
-    solved = solve_reduced(problem, solver, Alphas.given(alpha), nothing, track)
-    return solved._replace(
-        solution=solved.solution._replace(holdout=small.holdout, held_out=small.held_out)
-    )
+    listed = dict(zip(smaller.values, alphas.values, strict=True))
+    alpha = listed.get(small.alpha, small.alpha * whole / part)
+    solver = Reduced.of(problem, track, penalized=alpha > 0)
+    one_row = Holdout.of(replace(sample, groups=None), 1)
+    solved = solve_reduced(problem, solver, Alphas.given(alpha), one_row, track)
+    solution = solved.solution._replace(holdout=small.holdout, held_out=small.held_out)
+    return solved._replace(solution=solution)
 
 
 def paper_or_spline(problem: Problem, alphas: Alphas, track: Track) -> Solved:
