@@ -175,6 +175,7 @@ def test_noise_gives_the_shares(Model, rng):
 
 @compiled
 @each_in_depth(CLASSIFIERS[:3])
+@pytest.mark.slow
 def test_small_risks(Model, rng):
     X = rng.normal(size=(1500, 3))
     model = Model().fit(X, rng.random(1500) < expit(3 * X[:, 0] - 6))

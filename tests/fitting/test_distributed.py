@@ -51,6 +51,7 @@ def test_equals_the_local_model(client, rng, Model):
 
 
 @compiled
+@pytest.mark.slow
 def test_defaults_and_intervals(client):
     X, y = problem(n_rows=3000)
     Y = np.c_[y, X[:, 0]]

@@ -42,6 +42,7 @@ def test_exact_fit_holds_one_matrix():
     assert peak_bytes(lambda: quick(ml.RLSRegressor).fit(X, y)) < 1.3 * 3500**2 * 8
 
 
+@pytest.mark.slow
 def test_a_million_queries():
     model, X = quick(ml.RLSRegressor).fit(*problem(n_rows=2000)), problem(n_rows=10**6)[0]
     results = []
@@ -50,6 +51,7 @@ def test_a_million_queries():
 
 
 @each([*STREAMING[:3], ml.KMeans])
+@pytest.mark.slow
 def test_a_float32_memory_map_is_not_copied(tmp_path, Model):
     X, y = np.random.default_rng(0).random((600_000, 50), dtype=np.float32), np.arange(600_000) % 3
     np.save(tmp_path / "X.npy", X)
@@ -61,6 +63,7 @@ def test_a_float32_memory_map_is_not_copied(tmp_path, Model):
     assert peak_bytes(lambda: model.fit(X, y).predict(X)) < X.nbytes
 
 
+@pytest.mark.slow
 def test_sparse_rows_are_made_dense_in_blocks(rng):
     entries = rng.random(10**6), (rng.integers(100_000, size=10**6), rng.integers(1000, size=10**6))
     X, model = sparse.csr_matrix(entries), quick(ml.RLSRegressor, n_references=20)

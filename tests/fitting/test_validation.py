@@ -237,6 +237,7 @@ def test_capped_weights():
 
 @compiled
 @each_in_depth(REGRESSORS)
+@pytest.mark.slow
 def test_ten_rows(Model):
     new = easy(500, 99)
     assert np.mean([coverage(Model().fit(*easy(10, seed)), *new) for seed in range(40)]) >= 0.85
@@ -271,6 +272,7 @@ def design(kind, n, rng):
 @compiled
 @each_in_depth(REGRESSORS)
 @pytest.mark.parametrize("kind", ["plain", "discrete", "copies", "groups"])
+@pytest.mark.slow
 def test_an_easy_problem_is_never_lost(Model, kind):
     shares = []
 

@@ -140,6 +140,7 @@ def test_bad_categorical_features(named, message):
         ml.MLMRegressor(categorical_features=named).fit(*homes())
 
 
+@np.errstate(invalid="ignore")  # older pandas warns as it writes gaps
 def saved(frame, read=(), **write):
     return pd.read_csv(io.StringIO(frame.to_csv(index=False, **write)), **dict(read))
 
