@@ -77,7 +77,7 @@ def test_sparse_product(rng, n):
 def test_direct_solve_at_24000_rows():
     code = """
         import numpy as np, minlearn
-        from minlearn._fitting import exact
+        from minlearn._solvers import exact
         exact._ITERATE_ABOVE = np.inf
         X = np.random.default_rng(0).normal(size=(24_000, 8))
         y = np.sin(X[:, 0])
