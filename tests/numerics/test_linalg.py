@@ -77,11 +77,11 @@ def test_sparse_product(rng, n):
 def test_direct_solve_at_24000_rows():
     code = """
         import numpy as np, minlearn
-        from minlearn._solvers import exact
-        exact._ITERATE_ABOVE = np.inf
+        from minlearn._core import limits
+        limits.ITERATIVE_ROWS = np.inf
         X = np.random.default_rng(0).normal(size=(24_000, 8))
         y = np.sin(X[:, 0])
         model = minlearn.RLSRegressor(gamma=0.1, alpha=0.1, n_references=1.0).fit(X, y)
-        print(np.abs(model.predict(X) + 0.1 * model._models[0].coef[:, 0] - y).max())
+        print(np.abs(model.predict(X) + 0.1 * model._fitted.models[0].coef[:, 0] - y).max())
     """
     assert float(python(code, timeout=900, OPENBLAS_NUM_THREADS="2")) < 1e-8
