@@ -26,6 +26,11 @@ class Basis:
     ramps: Ramps = NO_RAMPS  # further columns of the features, beside the kernel's
     ramp_variances: Array = field(default_factory=lambda: np.empty(0))  # 1 / their penalties
 
+    @property
+    def is_global_stage(self) -> bool:
+        """Whether this is the small fit to many rows that local fits will correct."""
+        return len(self.ramps) > 0
+
 
 def penalty_for(kernel: Kernel, intercept: bool, Z: Array, points: Array) -> str:
     """Find the penalty that suits a kernel, testing it on the references Z where it is unknown."""

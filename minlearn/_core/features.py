@@ -81,12 +81,13 @@ class Features(Cached):
         V *= self.weight
         return V
 
+    def mix(self, U: Array) -> Array:
+        """Finish what `unmixed` has begun."""
+        return U if self.mixing is None else linalg.matmul(U, self.mixing)
+
     def __call__(self, X: Array) -> Array:
         """Map (n, columns) rows; the result may be X itself."""
-        if not len(self.source):
-            return X
-        U = self.unmixed(X)
-        return U if self.mixing is None else linalg.matmul(U, self.mixing)
+        return self.mix(self.unmixed(X)) if len(self.source) else X
 
 
 _ARRAYS = ("source", "kind", "fill", "low", "high", "center", "gain", "parameter", "weight")

@@ -50,39 +50,22 @@ class Holdout:
     @classmethod
     def of(cls, sample: Sample, count: float = np.inf) -> "Holdout":
         """Hold out the last `count` of the sample's distinct rows, or about so many groups."""
-        places = np.arange(int(max(len(sample) - count, 0)), len(sample))
+        start = int(max(len(sample) - count, 0))
         if sample.groups is None and not sample.replicates:
-            cases = sample.last(len(places))
-            return cls(cases, places, cases.weights, None, cases.whole)
+            cases = sample.last(len(sample) - start)
+            return cls(cases, np.arange(start, len(sample)), cases.weights, None, cases.whole)
+        told_apart = sample.Y if sample.groups is None else sample.groups.astype(float)
+        first, case = distinct(np.c_[sample.place, told_apart])
+        places = sample.place[first]
+        cases = replace(sample, X=sample.X[places], place=case)
         if sample.groups is None:
-            first, case = distinct(np.c_[sample.place, sample.Y])
-            cases = replace(sample, X=sample.X[sample.place[first]], place=case)
-            kept = np.flatnonzero(sample.place[first] >= places[0])
-            # If noisy targets all come in twos or threes, those are copies, and leave together.
-            copies = np.gcd.reduce(np.bincount(case)) if len(first) > 1.05 * len(sample) else 1
-            one_row = cases.weights / (np.bincount(case) / (copies if copies < MANY_REPEATS else 1))
-            return cls(
-                cases[kept],
-                sample.place[first[kept]],
-                one_row[kept],
-                None,
-                sample.whole and len(kept) == len(first),
-            )
-        first, case = distinct(np.c_[sample.place, sample.groups].astype(float))
-        cases = replace(sample, X=sample.X[sample.place[first]], place=case)
-        groups = np.unique(sample.groups[first], return_inverse=True)[1]
-        turns = np.random.default_rng(0).permutation(groups.max() + 1)[groups]
-        affordable = np.searchsorted(
-            np.cumsum(np.bincount(turns)), max(count, limits.SEARCH_ROWS[1])
-        )
-        kept = np.flatnonzero(turns < max(min(count, affordable + 1), _FEWEST_GROUPS))
-        return cls(
-            cases[kept],
-            sample.place[first[kept]],
-            cases.weights[kept],
-            groups[kept],
-            sample.whole and len(kept) == len(first),
-        )
+            kept, groups = np.flatnonzero(places >= start), None
+            removed = cases.weights / _observations(np.bincount(case), len(sample))
+        else:
+            kept, groups = _some_groups(sample.groups[first], count)
+            removed = cases.weights
+        complete = sample.whole and len(kept) == len(cases)
+        return cls(cases[kept], places[kept], removed[kept], groups, complete)
 
     @staticmethod
     def folds(sample: Sample, n_folds: int) -> Array:
@@ -115,3 +98,18 @@ class Holdout:
             table = order[sizes == size].reshape(-1, size)
             for part in blocks(len(table), size * width, at_least=max(1, 512 // size)):
                 yield table[part]
+
+
+def _observations(rows_each: Array, n_cells: int) -> Array:
+    """Count each case's observations. Noisy targets that all come in twos or threes are copies."""
+    copies = np.gcd.reduce(rows_each) if len(rows_each) > 1.05 * n_cells else 1
+    return rows_each / (copies if copies < MANY_REPEATS else 1)
+
+
+def _some_groups(labels: Array, count: float) -> tuple[Array, Array]:
+    """Draw `count` groups, or as many as a search can afford. Return their cases and numbers."""
+    groups = np.unique(labels, return_inverse=True)[1]
+    turns = np.random.default_rng(0).permutation(groups.max() + 1)[groups]
+    affordable = np.searchsorted(np.cumsum(np.bincount(turns)), max(count, limits.SEARCH_ROWS[1]))
+    kept = np.flatnonzero(turns < max(min(count, affordable + 1), _FEWEST_GROUPS))
+    return kept, groups[kept]

@@ -20,14 +20,10 @@ def importances(model: Model, sample: Sample) -> Array:
     """Return each column's share, measured at some of the sample's rows."""
     X, features = sample.last(limits.IMPORTANCE_ROWS).X, model.basis.features
     # Slopes need numbers, and a model that is no more than its kernel expansion.
-    plain = np.isin(features.kind, (NUMBER, ASINH)).all() and not isinstance(
-        model.basis.kernel, Learned
-    )
-    energy = (
-        _by_slopes(model, X)
-        if plain and model.warp is None and len(model.intercept) == model.targets.width
-        else _by_swaps(model, X)
-    )
+    smooth = np.isin(features.kind, (NUMBER, ASINH)).all()
+    plain = model.warp is None and len(model.intercept) == model.targets.width
+    by_slopes = smooth and plain and not isinstance(model.basis.kernel, Learned)
+    energy = _by_slopes(model, X) if by_slopes else _by_swaps(model, X)
     return energy / energy.sum() if energy.any() else np.full(len(energy), 1 / len(energy))
 
 
@@ -59,9 +55,9 @@ def _by_slopes(model: Model, X: Array) -> Array:
         readout = linalg.solve(linalg.shifted_cholesky(G), linalg.matmul(T.T, guess))
         coef = linalg.matmul(coef, readout)
     coef, U = coef * reciprocal(guess.std(axis=0)), features.unmixed(X)
-    deviations, energy = (U - U[0]).std(axis=0), np.zeros(X.shape[1])
+    Z, deviations, energy = features.mix(U), (U - U[0]).std(axis=0), np.zeros(X.shape[1])
     for part in blocks(coef.shape[1], U.size):
-        for slopes in model.basis.kernel.gradient(features(X), model.basis.points, coef[:, part]):
+        for slopes in model.basis.kernel.gradient(Z, model.basis.points, coef[:, part]):
             if features.mixing is not None:
                 slopes = linalg.matmul(slopes, features.mixing.T)
             by_column = np.zeros(X.shape[::-1])

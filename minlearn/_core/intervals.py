@@ -78,9 +78,8 @@ class Residuals(Cached):
         weights, inputs = self.weights, np.c_[guess, np.log(variance), self.Z]
         n_codes = self.variance.features.n_codes
         size = float(np.average(np.abs(errors) * np.sqrt(variance), weights=weights))
-        ramps, gains = _ramps(
-            inputs[:, : 2 if self.variance.kernel.precomputed else None], n_codes, size
-        )
+        usable = inputs[:, :2] if self.variance.kernel.precomputed else inputs
+        ramps, gains = _ramps(usable, n_codes, size)
         roots = np.sqrt(np.abs(errors))
         roots = roots * reciprocal(np.average(roots, weights=weights, keepdims=True))
         folds = np.unique(self.groups, return_inverse=True)[1] % _FOLDS

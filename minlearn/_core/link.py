@@ -43,9 +43,7 @@ class Link:
         """Return the (n, C) probabilities."""
         terms = _terms(scores, len(self.bias))
         P = softmax(np.einsum("t,tic->ic", self.slopes, terms) + self.bias + self.boost * terms[0])
-        if not (
-            self.bias.any() or self.slopes[1:].any()
-        ):  # let no tie by rounding change the winner
+        if not (self.bias.any() or self.slopes[1:].any()):  # no tie may change the winner
             P[np.arange(len(P)), scores.argmax(axis=1)] *= 1 + 1e-15
         return P
 
@@ -107,22 +105,23 @@ def _newton(terms: Array, Y: Array, weights: Array, low: Array, high: Array) -> 
         along = linalg.matmul((centered * spread).reshape(k, -1), centered.reshape(k, -1).T)
         among = np.diag(spread.sum(axis=0)) - linalg.matmul(spread.T, P)
         H = np.block([[along, across], [across.T, among]]) + np.diag(prior)
-        free, step = (low < high) & ((x > low) | (slopes < 0)), np.zeros(len(x))
+        free = (low < high) & ((x > low) | (slopes < 0))
         for _ in range(k + 1):  # hold at its bound any slope that the step would push past it
-            step[:] = 0
-            step[free] = linalg.solve(
-                linalg.shifted_cholesky(H[free][:, free]), -slopes[free, None]
-            )[:, 0]
+            step, L = np.zeros(len(x)), linalg.shifted_cholesky(H[free][:, free])
+            step[free] = linalg.solve(L, -slopes[free, None])[:, 0]
             free &= (x > low) | (step >= 0)
         if np.abs(step).max() < 1e-10:
             break
         # Go no further than the first bound, and back off until the loss falls.
         step *= min(1.0, np.min((low - x)[step < 0] / step[step < 0], initial=1.0))
-        while (trial := loss(moved := np.where(x + step < low + 1e-12, low, x + step)))[
-            0
-        ] > value * (1 + 1e-12):
+        before = value
+        while True:
+            moved = np.where(x + step < low + 1e-12, low, x + step)
+            value, P = loss(moved)
+            if not value > before * (1 + 1e-12):
+                break
             step /= 2
-        x, (value, P) = moved, trial
+        x = moved
     return x
 
 
@@ -147,21 +146,14 @@ class Probabilities:
 
     @classmethod
     def fit(
-        cls,
-        scores: Array,
-        Y: Array,
-        weights: Array,
-        multilabel: bool,
-        biased: bool,
-        optimism: float,
+        cls, scores: Array, Y: Array, weights: Array, task: str, biased: bool, optimism: float
     ) -> "Probabilities":
         """Learn from the scores of held-out rows."""
-        problems = (
-            zip(_on_or_off(scores), _on_or_off(Y), strict=True) if multilabel else [(scores, Y)]
-        )
-        return cls(
-            tuple(Link.fit(*problem, weights, biased, optimism) for problem in problems), multilabel
-        )
+        if task != "multilabel":
+            return cls((Link.fit(scores, Y, weights, biased, optimism),), multilabel=False)
+        labels = zip(_on_or_off(scores), _on_or_off(Y), strict=True)
+        links = tuple(Link.fit(*label, weights, biased, optimism) for label in labels)
+        return cls(links, multilabel=True)
 
     def __call__(self, scores: Array) -> Array:
         """Return the (n, C) probabilities."""

@@ -33,11 +33,9 @@ class Ramps:
             # most rows share does not take all the knots.
             mass = np.cumsum(sizes / len(Z) + 1 / len(values)) / 2
             inner = np.searchsorted(mass, np.arange(1, counts[j]) / counts[j] - 1e-9)
-            knots = (
-                values
-                if len(values) <= counts[j]
-                else values[np.unique(np.r_[0, inner, len(values) - 1])]
-            )
+            knots = values
+            if len(values) > counts[j]:
+                knots = values[np.unique(np.r_[0, inner, len(values) - 1])]
             found.append(np.array([np.full(len(knots) - 1, j), knots[:-1], np.diff(knots)]))
         feature, start, width = np.hstack(found)
         return cls(feature.astype(np.intp), start, width)

@@ -113,16 +113,17 @@ class Sample:
         renumbered[places] = np.arange(len(X))
         place = renumbered[self.place]
         kept = np.flatnonzero(place >= 0)
-        groups = None if self.groups is None else self.groups[kept]
-        by_row = self.Y[kept], self.row_weights[kept], self.rows[kept]
-        return Sample(X, place[kept], *by_row, False, groups, self.replicates)
+        return self._part(X, place[kept], kept)
 
     def where(self, marked: Array) -> "Sample":
         """Keep the marked ones among the rows drawn."""
         places, place = np.unique(self.place[marked], return_inverse=True)
-        groups = None if self.groups is None else self.groups[marked]
-        by_row = self.Y[marked], self.row_weights[marked], self.rows[marked]
-        return Sample(self.X[places], place, *by_row, False, groups, self.replicates)
+        return self._part(self.X[places], place, marked)
+
+    def _part(self, X: Array, place: Array, kept: Array) -> "Sample":
+        groups = None if self.groups is None else self.groups[kept]
+        by_row = self.Y[kept], self.row_weights[kept], self.rows[kept]
+        return Sample(X, place, *by_row, False, groups, self.replicates)
 
     def last(self, count: int) -> "Sample":
         """Keep the last `count` distinct rows, or all if there are fewer."""

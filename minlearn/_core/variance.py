@@ -48,8 +48,7 @@ class Variance(Cached):
             return f(X)
         beyond = X.take(f.source, axis=1)
         beyond = np.nan_to_num(beyond - beyond.clip(f.low, f.high)) * f.gain
-        U = f.unmixed(X) + np.arcsinh(beyond) * f.weight * (f.kind == NUMBER)
-        return U if f.mixing is None else linalg.matmul(U, f.mixing)
+        return f.mix(f.unmixed(X) + np.arcsinh(beyond) * f.weight * (f.kind == NUMBER))
 
     def covariances(self, Z: Array) -> tuple[Array, Array]:
         """Return the covariances of rows with the support, and their own variances.

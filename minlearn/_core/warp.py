@@ -1,6 +1,6 @@
 """Skewed and positive targets: a Box-Cox warp, and the way back to a mean."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -40,6 +40,12 @@ class BoxCox:
         return (u - self.shift) * self.unit
 
 
+def floor_for(Y: Array) -> Array:
+    """Return a tenth of each least target: too low to constrain, but it keeps a price above 0."""
+    least = Y.min(axis=0)
+    return np.where(least >= 0, least / 10, -np.inf)
+
+
 @dataclass(frozen=True)
 class Readout:
     """Turns scores into predictions: blends a raw and a warped fit, and keeps above a floor."""
@@ -66,6 +72,11 @@ class Readout:
         step /= warp.unit
         share = np.sum(weights * step * misses) / (np.sum(weights * step**2) or 1.0)
         return cls(floor, float(np.clip(share, 0.0, 1.0)), knots, np.array(means))
+
+    def admitting(self, Y: Array) -> "Readout":
+        """Allow for further targets. One that has gone below 0 loses its floor and its warp."""
+        floor = np.minimum(self.floor, floor_for(Y[:, : len(self.floor)]))
+        return replace(self, floor=floor, share=self.share if np.isfinite(floor).all() else 0.0)
 
     def __call__(self, scores: Array) -> Array:
         """Return the (n, S) predictions."""

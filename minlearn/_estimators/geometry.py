@@ -45,9 +45,8 @@ def pairwise_distances(X: Any, Y: Any = None, *, metric: str = "euclidean") -> A
     (n, d), k = X.shape, Y.shape[0]
     if Y.shape[1] != d:
         raise ValueError(f"X has {d} features and Y has {Y.shape[1]}. They must have the same.")
-    require(
-        n * k + 2 * (n + k) * d, f"A {n:,} × {k:,} distance matrix", "Pass X in batches of rows."
-    )
+    size = n * k + 2 * (n + k) * d
+    require(size, f"A {n:,} × {k:,} distance matrix", "Pass X in batches of rows.")
     return distance_matrix(dense(X), dense(Y), metric)
 
 
@@ -78,10 +77,8 @@ def multilaterate(anchors: Any, distances: Any, *, solver: str = "lm") -> Array:
     array([[3., 4.]])
     """
     check_parameters({"solver": solver}, {"solver": SOLVER})
-    anchors, distances = (
-        dense(arrays.matrix(anchors, "anchors")),
-        arrays.matrix(distances, "distances"),
-    )
+    anchors = dense(arrays.matrix(anchors, "anchors"))
+    distances = arrays.matrix(distances, "distances")
     if distances.shape[1] != len(anchors):
         raise ValueError(
             f"distances has {distances.shape[1]} columns, but there are {len(anchors)} anchors. "

@@ -97,11 +97,8 @@ class KMeans(_Clusterer):
         X, schema, fitted, rng = self._start_fit(arrays.in_memory(X, "KMeans"))
         weights = arrays.sample_weights(sample_weight, X)
         weights = np.ones(X.shape[0]) if weights is None else dense(weights)
-        if (
-            arrays.is_sparse(X)
-            or X.dtype not in (np.float32, np.float64)
-            or not X.flags.c_contiguous
-        ):
+        floats = not arrays.is_sparse(X) and X.dtype in (np.float32, np.float64)
+        if not (floats and X.flags.c_contiguous):
             remedy = "Pass a C-ordered float32 or float64 array, which is read in place."
             require(X.shape[0] * X.shape[1], "A dense copy of X", remedy)
             X = dense(X)
@@ -158,10 +155,8 @@ class KMeans(_Clusterer):
         library = vars(self).get("_sklearn_output_config", {}).get("transform", usual)
         if library == "default":
             return D
-        names, Frame = (
-            list(self.get_feature_names_out()),
-            importlib.import_module(library).DataFrame,
-        )
+        names = list(self.get_feature_names_out())
+        Frame = importlib.import_module(library).DataFrame
         if library == "polars":
             return Frame(np.asarray(D), schema=names, orient="row")
         return Frame(np.asarray(D), X.index if isinstance(X, Frame) else None, names)

@@ -139,12 +139,10 @@ class Regressor(Supervised):
         _check_width(Y, self._fitted.target_shape)
         Y = np.asarray(Y, dtype=np.float64)
         error = np.average((Y - guess) ** 2, axis=0, weights=weights)
-        spread = np.average(
-            (Y - np.average(Y, axis=0, weights=weights)) ** 2, axis=0, weights=weights
-        )
-        return float(
-            np.mean(np.where(spread > 0, 1 - error / np.where(spread > 0, spread, 1), error == 0))
-        )
+        mean = np.average(Y, axis=0, weights=weights)
+        spread = np.average((Y - mean) ** 2, axis=0, weights=weights)
+        explained = 1 - error / np.where(spread > 0, spread, 1)
+        return float(np.mean(np.where(spread > 0, explained, error == 0)))
 
 
 def _check_width(Y: Any, shape: tuple[int, ...]) -> None:

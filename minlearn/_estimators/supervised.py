@@ -139,10 +139,8 @@ class Supervised(Estimator):
     ) -> Self:
         X, schema, attributes, rng = self._start_fit(X)
         data, outcome = self._data(X, y, arrays.sample_weights(sample_weight, X), None, classes)
-        data, progress = (
-            replace(data, groups=labels.groups(groups, len(data))),
-            Progress(self.verbose),
-        )
+        data = replace(data, groups=labels.groups(groups, len(data)))
+        progress = Progress(self.verbose)
         settings = self._settings(outcome.task, schema.kinds)
         settings = replace(settings, n_targets=math.prod(outcome.shape))
         if settings.kernel.precomputed:
@@ -151,7 +149,7 @@ class Supervised(Estimator):
 
         models = tuple(each.model for each in fits)
         alphas, scalings = [m.alpha for m in models], {m.basis.features.scaling for m in models}
-        one_alpha = len(set(alphas)) == 1 and not getattr(self, "alpha_per_target", False)
+        one_alpha = len(set(alphas)) == 1 and not settings.alpha_per_target
         shown = fits[0].references
         attributes |= {
             "alpha_": alphas[0] if one_alpha else np.array(alphas),

@@ -63,24 +63,17 @@ def _stretches(problem: Problem, alpha: float) -> Array:
     squares, n = (Z[:, None] - Z) ** 2, len(Z)
 
     def cost(x: Array) -> tuple[float, Array]:
-        V, ridge, spread = (
-            Z * np.exp(x[1:]),
-            np.exp(x[0]) * weights.mean() / weights,
-            x[1:] - x[1:].mean(),
-        )
-        P = linalg.add_to_diagonal(kernel.matrix(V, V), ridge)
-        if (log_determinant := linalg.invert(P)) is None:
+        stretches, spread = np.exp(x[1:]), x[1:] - x[1:].mean()
+        V, ridge = Z * stretches, np.exp(x[0]) * weights.mean() / weights
+        solved = linalg.precision(linalg.add_to_diagonal(kernel.matrix(V, V), ridge), T)
+        if solved is None:
             return 1e10, x
-        v = linalg.mirror(P).sum(axis=1)
-        P -= np.outer(v, v) / v.sum()
-        coef = linalg.matmul(P, T)
+        P, coef, log_determinant = solved
         misfits = np.abs(np.sum(coef * T, axis=0)) + 1e-12
-        M = P - (n - 1) * linalg.matmul(coef / misfits, coef.T) / len(misfits)
+        M = linalg.mirror(P) - (n - 1) * linalg.matmul(coef / misfits, coef.T) / len(misfits)
         r = distance_matrix(V, V)
-        slopes = np.einsum("ij,ijf->f", M * kernel.slope(r) / (r + 1e-300), squares) * np.exp(
-            2 * x[1:]
-        )
-        value = (n - 1) * np.log(misfits).mean() + log_determinant + np.log(v.sum())
+        slopes = np.einsum("ij,ijf->f", M * kernel.slope(r) / (r + 1e-300), squares) * stretches**2
+        value = (n - 1) * np.log(misfits).mean() + log_determinant
         return value + np.sum(spread**2), np.r_[np.sum(M.diagonal() * ridge), slopes + 2 * spread]
 
     start = np.r_[np.log(alpha / weights.mean()).clip(-16, 4), np.zeros(Z.shape[1])]

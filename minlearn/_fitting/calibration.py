@@ -13,7 +13,7 @@ from .._core.link import Probabilities
 from .._core.model import Model
 from .._core.sample import Sample, distinct
 from .._core.variance import Variance
-from .._core.warp import BoxCox, Readout
+from .._core.warp import BoxCox, Readout, floor_for
 from .._numerics import Array
 from .draft import Draft
 from .settings import Settings
@@ -44,6 +44,10 @@ class HeldOut(NamedTuple):
         """Keep these rows."""
         return HeldOut(*(values[rows] for values in self))
 
+    def probabilities(self, task: str, biased: bool, optimism: float) -> Probabilities:
+        """Fit a classifier's link."""
+        return Probabilities.fit(self.scores, self.Y, self.weights, task, biased, optimism)
+
 
 def _units(sample: Sample) -> Array:
     if sample.groups is not None:
@@ -54,9 +58,8 @@ def _units(sample: Sample) -> Array:
 def finish(draft: Draft, settings: Settings, warp: BoxCox | None, optimism: float) -> Model:
     """Turn a draft into a model."""
     problem, solution, sample = draft.problem, draft.solution, draft.problem.sample
-    held, least = HeldOut.of(solution.holdout, draft.scores, sample), sample.Y.min(axis=0)
-    # A tenth of the least target is low enough to be no constraint, and keeps a price above zero.
-    floor = np.where((least >= 0) & settings.may_floor, least / 10, -np.inf)
+    held = HeldOut.of(solution.holdout, draft.scores, sample)
+    floor = np.where(settings.may_floor, floor_for(sample.Y), -np.inf)
     readout: Readout | Probabilities = Readout(floor)
     calibration: Residuals | Probabilities
     if settings.task == "regression":
@@ -70,17 +73,11 @@ def finish(draft: Draft, settings: Settings, warp: BoxCox | None, optimism: floa
         variance = Variance.of(problem.basis, solution.alpha, sample, n_rows)
         calibration = residuals(held, readout, optimism, variance, sample)
     else:
-        calibration = probabilities(held, settings.task, settings.biased_link, optimism)
+        calibration = held.probabilities(settings.task, settings.biased_link, optimism)
         readout = calibration if settings.biased_link else readout
     fitted = float(solution.alpha), np.ascontiguousarray(solution.coef), solution.intercept
     targets = problem.loss.targets
     return Model(problem.basis, targets, *fitted, readout, calibration, warp, draft.corrections)
-
-
-def probabilities(held: HeldOut, task: str, biased: bool, optimism: float) -> Probabilities:
-    """Fit a classifier's link."""
-    multilabel = task == "multilabel"
-    return Probabilities.fit(held.scores, held.Y, held.weights, multilabel, biased, optimism)
 
 
 def residuals(
@@ -109,7 +106,7 @@ def recalibrated(model: Model, data: Data, task: str, past: Sample | None) -> Mo
     holdout = Holdout.of(sample := replace(sample, replicates=True))  # each row is an observation
     held = HeldOut.of(holdout, map_rows(model.scores, holdout.cases.X), sample)
     if task != "regression":
-        link = probabilities(held, task, biased=True, optimism=1.0)
+        link = held.probabilities(task, biased=True, optimism=1.0)
         return replace(model, readout=link, calibration=link)
     if isinstance(model.calibration, Residuals):
         variance = model.calibration.variance

@@ -47,8 +47,8 @@ def encode(sample: Sample, kinds: Array, scaling: str | None, codes: bool = Fals
     """
     X, weights = sample.X, sample.weights
     categorical = np.isin(kinds, ("category", "code"))
-    gaps, numeric = np.isnan(X), np.flatnonzero(~categorical)
-    fill = _medians(X[:, numeric])
+    numeric, categories = np.flatnonzero(~categorical), np.flatnonzero(categorical)
+    gaps, fill = np.isnan(X), _medians(X[:, numeric])
     V = np.where(gaps[:, numeric], fill, X[:, numeric])
     numbers = Features.of(numeric, fill=fill)
     if scaling == "robust":
@@ -63,11 +63,9 @@ def encode(sample: Sample, kinds: Array, scaling: str | None, codes: bool = Fals
     parts = [numbers, Features.of(np.flatnonzero(some_gaps & ~categorical), GAP)]
     parts += [_cycles(j, X[~gaps[:, j], j]) for j in np.flatnonzero(kinds == "date").tolist()]
     if codes:
-        parts.insert(
-            0, Features.of(np.flatnonzero(categorical), CODE, fill=_NO_LEVEL, gain=CODE_GAIN)
-        )
+        parts.insert(0, Features.of(categories, CODE, fill=_NO_LEVEL, gain=CODE_GAIN))
     else:
-        parts += [indicators(j, X[:, j]) for j in np.flatnonzero(categorical).tolist()]
+        parts += [indicators(j, X[:, j]) for j in categories.tolist()]
     return replace(reduce(add, parts), scaling=scaling and "standard")
 
 
@@ -110,44 +108,37 @@ def with_warps(features: Features, X: Array) -> Features:
     if not len(numbers.source):
         return features
     U = numbers(X)
-    rising = np.sort(U, axis=0)
-    ranks = np.column_stack(
-        [
-            np.searchsorted(r, u) + np.searchsorted(r, u, "right")
-            for r, u in zip(rising.T, U.T, strict=True)
-        ]
-    )
-    ranks = ranks - ranks.mean(axis=0)
+    ranks = np.column_stack([_ranks(column) for column in U.T])
 
-    def likeness(W: Array) -> Array:
+    def correlation(W: Array) -> Array:
         return np.mean(W * ranks, axis=0) * reciprocal(W.std(axis=0) * ranks.std(axis=0))
 
-    best, found = likeness(U) + _WARP_GAIN, np.zeros((3, U.shape[1]))
-    for origin in (np.zeros(U.shape[1]), rising[0], rising[-1]):  # the median, and either end
+    best = correlation(U) + _WARP_GAIN
+    origins, steepnesses, spreads = np.zeros((3, U.shape[1]))
+    for origin in (np.zeros(U.shape[1]), U.min(axis=0), U.max(axis=0)):  # the median, or an end
         for steepness in (1, 3, 10, 30, 100):
             W = np.arcsinh((U - origin) * steepness)
-            better = likeness(W) > best + 1e-3  # a sharper warp must gain more than rounding
-            best = np.where(better, likeness(W), best)
-            found[:, better] = np.array([origin, np.full_like(best, steepness), W.std(0)])[
-                :, better
-            ]
-    warps = numbers[chosen := np.flatnonzero(found[1])]
-    origins, steepness, spreads = found[:, chosen]
-    steps = {
-        "gain": warps.gain * steepness,
-        "parameter": origins * steepness,
-        "weight": 1 / spreads,
-    }
-    return features + replace(warps, kind=np.full(len(chosen), ASINH), **steps)
+            scores = correlation(W)
+            at = scores > best + 1e-3  # a sharper warp must gain more than rounding
+            best[at], spreads[at] = scores[at], W[:, at].std(axis=0)
+            origins[at], steepnesses[at] = origin[at], steepness
+    warps = replace(numbers, gain=numbers.gain * steepnesses, parameter=origins * steepnesses)
+    warps = replace(warps, kind=np.full(len(best), ASINH), weight=reciprocal(spreads))
+    return features + warps[np.flatnonzero(steepnesses)]
+
+
+def _ranks(values: Array) -> Array:
+    """Return ranks about 0, with ties alike. scipy.stats would take a second to import."""
+    _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (2.0 * np.cumsum(counts) - counts - len(values))[level]
 
 
 def indicators(column: int, codes: Array, weight: float = 1.0) -> Features:
     """Return a feature for each of a category's common levels."""
     levels, counts = np.unique(np.where(np.isnan(codes), _NO_LEVEL, codes), return_counts=True)
     common = levels[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]]
-    return Features.of(
-        np.full(len(common), column), LEVEL, fill=_NO_LEVEL, parameter=common, weight=weight
-    )
+    source = np.full(len(common), column)
+    return Features.of(source, LEVEL, fill=_NO_LEVEL, parameter=common, weight=weight)
 
 
 def _cycles(column: int, times: Array) -> Features:

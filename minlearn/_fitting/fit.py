@@ -109,14 +109,10 @@ def _problem(
     points = np.asarray(chosen.rows) if kernel.precomputed else Z
     penalty = penalty_for(kernel, settings.intercept, Z, points)
     basis = Basis(metric.features, kernel, points, settings.intercept, penalty)
-    few = (
-        3 < len(sample) <= limits.LIKELIHOOD_ROWS
-        and sample.groups is None
-        and not sample.replicates
-    )
-    loss = Loss(
-        targets, unit, regression, settings.count_mistakes, few and settings.may_use_likelihood
-    )
+    independent = sample.groups is None and not sample.replicates
+    few = independent and 3 < len(sample) <= limits.LIKELIHOOD_ROWS
+    likelihood = few and settings.may_use_likelihood
+    loss = Loss(targets, unit, regression, settings.count_mistakes, likelihood)
     return Problem(data, sample, basis, Z, loss, chosen.exact)
 
 

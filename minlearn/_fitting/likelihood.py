@@ -62,23 +62,12 @@ class Block:
         self.same_group = None if groups is None else np.tril(groups[:, None] == groups)
 
     def solve(self, at: Weights) -> tuple[Array, Array, float] | None:
-        """Return the lower triangle of P, the coefficients PY, and the log-determinant.
-
-        P is G⁻¹ with the intercept integrated out, as on the exact route.
-        """
+        """Return the rows' `linalg.precision` P, the coefficients PY, and the log-determinant."""
         G = self.pairs.measure(at.columns, at.scalars[:3])
         if self.same_group is not None:
             G += at.scalars[_GROUP] * self.same_group
         linalg.make_definite(G)
-        log_determinant = linalg.invert(linalg.add_to_diagonal(G, at.alpha / self.weights))
-        if log_determinant is None:
-            return None
-        solved = linalg.symmetric_product(G, np.c_[self.Y, np.ones(len(G))].T).T
-        v = solved[:, -1:]
-        if not (total := v.sum()) > 0:
-            return None
-        coef = solved[:, :-1] - v * solved[:, :-1].sum(axis=0) / total
-        return linalg.add_gram(G, v, -1 / total), coef, log_determinant + np.log(total)
+        return linalg.precision(linalg.add_to_diagonal(G, at.alpha / self.weights), self.Y)
 
     def cost(self, at: Weights) -> tuple[float, Array] | None:
         """Return −log likelihood, and its slopes in the logs of w, b, c, d and the scalars."""
@@ -177,10 +166,9 @@ class Prior:
         levels, relevances, own = np.split(x, [10, 10 + len(self.relevance)])
         levels = _LEVEL_DEVIATION * levels
         logs = (self.relevance * relevances)[self.sources] + self.own * own.reshape(4, -1)
-        factors = np.vstack(
-            [np.exp(self._powers * (logs + levels[:4, None])), np.ones(len(self.sources))]
-        )
-        return Weights(self.center.columns * factors, self.center.scalars * np.exp(levels[4:]))
+        columns = self.center.columns.copy()
+        columns[:4] *= np.exp(self._powers * (logs + levels[:4, None]))
+        return Weights(columns, self.center.scalars * np.exp(levels[4:]))
 
     def pull_back(self, slopes: Array) -> Array:
         """Turn slopes in the weights' logs into slopes in x."""

@@ -35,7 +35,7 @@ def with_log_odds(draft: Draft, track: Track) -> Draft:
     link, Z = Link.fit(held.scores, held.Y, held.weights), map_rows(basis.features, sample.X)
     chances = link(map_rows(draft.scorer(), Z, len(basis.ramps))).clip(2 * _LEAST_CURVATURE)
     odds, loss = np.log(chances[:, 1:] / chances[:, :1]), Loss(Centered(np.zeros(1)), np.ones(1))
-    steps = 1 if len(basis.ramps) else 3  # on many rows, the start is close already
+    steps = 1 if basis.is_global_stage else 3  # on many rows, the start is close already
     for left in track(range(steps)[::-1], "Fitting the log odds"):
         at_rows = odds[sample.place].clip(-30, 30)
         chance = 1 / (1 + np.exp(-at_rows))

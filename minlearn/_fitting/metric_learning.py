@@ -61,10 +61,10 @@ def learn(settings: Settings, pool: Sample, sample: Sample, seed: int, track: Tr
     if kernel.norm is not None and len(features.source) <= limits.WARPED_COLUMNS:
         features = encoding.with_warps(features, chosen.X)
     sources = _sources(features, chosen)
-    unit, n_codes = capped(chosen.weights).mean(), features.n_codes
-    weights = capped(chosen.weights) / unit
+    weights, n_codes = capped(chosen.weights), features.n_codes
+    unit = weights.mean()
     groups = None if chosen.groups is None else chosen.groups[chosen.first]
-    rows = Rows(features(chosen.X), chosen.mean(), weights, groups, settings.task, n_codes)
+    rows = Rows(features(chosen.X), chosen.mean(), weights / unit, groups, settings.task, n_codes)
     prior = _prior(rows, sources, all_terms=settings.learn_distance)
     # On a few rows, a kernel's width cannot be made to suit both a target and its warp.
     warps = settings.may_warp and (settings.learn_distance or len(sample) > limits.LIKELIHOOD_ROWS)

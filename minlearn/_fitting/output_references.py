@@ -4,29 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._core.kernels import EUCLIDEAN, Kernel
+from .._core.kernels import EUCLIDEAN
 from .._core.sample import Sample, distinct
 from .._core.targets import OutputDistances
 from .._numerics import Array
+from .maximin import maximin
 
 _OUTPUT_REFERENCES = 24  # for one target, these do as well as one for each row
 _MOST_OUTPUT_COLUMNS = 96  # shared among several targets, since each costs as much as a target
-
-
-def maximin(kernel: Kernel, X: Array, count: int, columns: Array | None = None) -> Array:
-    """Start at the first row, and keep adding the row farthest from those picked.
-
-    Distance is the kernel's own if it is one, and otherwise Euclidean. Precomputed distances need
-    the `columns` that belong to the rows of X.
-    """
-    measure = kernel if kernel.is_distance else EUCLIDEAN
-    points = columns if measure.precomputed and columns is not None else X
-    gaps, picks = np.full(len(X), np.inf), [0]
-    while len(picks) < min(count, len(X)):
-        gaps = np.minimum(gaps, -measure.matrix(X, points[picks[-1:]])[:, 0])
-        gaps[picks[-1]] = -np.inf
-        picks.append(int(np.argmax(gaps >= gaps.max() * (1 - 1e-9))))  # ties ignore rounding
-    return np.array(picks)
 
 
 @dataclass(frozen=True)

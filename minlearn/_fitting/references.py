@@ -1,4 +1,4 @@
-"""Choosing references: among the rows or as k-means centres, and among the targets."""
+"""Choosing references: among the rows, or as k-means centres."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -17,8 +17,8 @@ from .._solvers.problem import Problem
 from .._solvers.routes import least_squares
 from .._solvers.tuning import Alphas
 from .._warnings import warn
+from .maximin import maximin
 from .metric_learning import Metric
-from .output_references import maximin
 from .settings import ReferenceRule
 
 
@@ -66,14 +66,8 @@ def choose(
         return References(X[order], np.array(rule.rows), Y[order])
     if count == len(pool) and pool.whole:
         return References.all_of(pool)
-    picks = places(
-        "random" if count == len(pool) else rule.method,
-        count,
-        metric.features,
-        metric.kernel,
-        pool,
-        rng,
-    )
+    method = "random" if count == len(pool) else rule.method
+    picks = places(method, count, metric.features, metric.kernel, pool, rng)
     return References.at(pool, _including(rare, picks) if rule.method == "auto" else picks)
 
 

@@ -43,12 +43,9 @@ def fit_with_graph(
 
 def _errors(result: Fit, width: int) -> Array:
     """Return the squared error of each held-out row."""
-    cases, optimism = result.holdout.cases, result.history and result.history.optimism
+    cases, optimism = result.holdout.cases, result.history.optimism if result.history else 1.0
     guess = np.nan_to_num(result.held_out, nan=1e50)
-    return (
-        linalg.squared_norms(guess[cases.place, :width] - cases.Y[:, :width])
-        * (optimism or 1.0) ** 2
-    )
+    return optimism**2 * linalg.squared_norms(guess[cases.place, :width] - cases.Y[:, :width])
 
 
 def _keeps_graph(plain: Fit, smooth: Fit, data: Data) -> bool:
@@ -56,9 +53,8 @@ def _keeps_graph(plain: Fit, smooth: Fit, data: Data) -> bool:
     ours, theirs = plain.holdout.cases, smooth.holdout.cases
     _, i, j = np.intersect1d(ours.rows, theirs.rows, return_indices=True)
     width = min(ours.Y.shape[1], theirs.Y.shape[1])  # a warped copy does not count
-    units = np.unique((ours.place if ours.groups is None else ours.groups)[i], return_inverse=True)[
-        1
-    ]
+    labels = ours.place if ours.groups is None else ours.groups
+    units = np.unique(labels[i], return_inverse=True)[1]
     weights = np.bincount(units, row_weights := capped(ours.row_weights[i]))
     without, with_graph = (
         np.bincount(units, row_weights * errors) / weights

@@ -97,9 +97,8 @@ class Settings:
     def may_go_local(self) -> bool:
         """Whether many rows get a global fit with local ones."""
         usual = self.outputs is not None and self.outputs.method == "auto"
-        return (
-            self.learn_distance and self.references.automatic and usual and not self.alphas.values
-        )
+        automatic = self.references.automatic and not self.alphas.values
+        return self.learn_distance and automatic and usual
 
     @property
     def n_searches(self) -> int:

@@ -90,26 +90,20 @@ def extend(
         )
     # Log odds are no sum over rows. They are dropped, unless the link that needs them must stay.
     odds = slice(len(model.intercept) if history.recalibrate else targets.width, None)
-    coef, intercept = (
-        np.c_[solution.coef, model.coef[:, odds]],
-        np.r_[solution.intercept, model.intercept[odds]],
-    )
-    model = replace(model, coef=coef, intercept=intercept)
+    coef = np.c_[solution.coef, model.coef[:, odds]]
+    intercept = np.r_[solution.intercept, model.intercept[odds]]
+    readout = model.readout
+    if isinstance(readout, Readout):
+        readout = readout.admitting(batch.Y)
+    model = replace(model, coef=coef, intercept=intercept, readout=readout)
     history = replace(history, sample=held, n_rows=history.n_rows + len(data), equations=sums)
-    if isinstance(readout := model.readout, Readout):
-        # A target that has now gone below zero is no longer one to keep positive, or to warp.
-        least = batch.Y.min(axis=0)[: len(readout.floor)]
-        floor = np.where(least < 0, -np.inf, np.minimum(readout.floor, least / 10))
-        readout = replace(readout, floor=floor, share=0.0 if least.min() < 0 else readout.share)
-        model = replace(model, readout=readout)
     if not history.recalibrate:
         return model, history
     rows = calibration.HeldOut.of(solution.holdout, targets.decode_known(solution.held_out), held)
     if task == "regression":
-        assert isinstance(readout, Readout)
         variance = Variance.of(basis, alpha, held, history.n_rows)
         errors = calibration.residuals(rows, readout, history.optimism, variance, held)
         return replace(model, calibration=errors), history
-    link = calibration.probabilities(rows, task, history.biased_link, history.optimism)
+    link = rows.probabilities(task, history.biased_link, history.optimism)
     readout = link if history.biased_link else readout
     return replace(model, readout=readout, calibration=link), history

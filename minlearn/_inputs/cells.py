@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Hashable
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta, timezone
 from numbers import Number
 from typing import Any, NamedTuple
@@ -38,9 +39,7 @@ class Cell(NamedTuple):
 def _seconds(moment: date) -> float:
     """Count from 1970 in UTC, to which a time without a zone is taken to belong."""
     exact = moment if isinstance(moment, datetime) else datetime.combine(moment, time())
-    return (
-        (exact if exact.tzinfo else exact.replace(tzinfo=timezone.utc)) - _EPOCH
-    ).total_seconds()
+    return (exact.replace(tzinfo=exact.tzinfo or timezone.utc) - _EPOCH).total_seconds()
 
 
 def seconds(times: Array) -> Array:
@@ -55,12 +54,9 @@ def read(typed: Any) -> Cell:
         text = typed if isinstance(typed, str) else typed.decode(errors="replace")
         text = unicodedata.normalize("NFKC", text).strip()  # one spelling of accents and widths
         if _ISO_DATE.match(text):
-            try:
-                return Cell(
-                    DATE, _seconds(datetime.fromisoformat(text.replace("Z", "+00:00"))), typed
-                )
-            except ValueError:
-                pass  # such as a thirteenth month
+            with suppress(ValueError):  # such as a thirteenth month
+                moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
+                return Cell(DATE, _seconds(moment), typed)
         return Cell(TEXT, text, typed) if text else Cell(GAP, np.nan, typed)
     if isinstance(typed, Hashable) and is_missing(typed):
         return Cell(GAP, np.nan, typed)
@@ -102,9 +98,7 @@ def name(cell: Cell) -> str:
 def stray(cells: list[Cell]) -> Cell | None:
     """Return a cell that kept a column of numbers or dates from being read as such, if one did."""
     texts = [cell for cell in cells if cell.kind == TEXT]
-    words = [
-        cell for cell in texts if LOCAL_DATE.match(cell.value) or not _NUMERAL.fullmatch(cell.value)
-    ]
+    words = [c for c in texts if LOCAL_DATE.match(c.value) or not _NUMERAL.fullmatch(c.value)]
     if not texts:  # numbers among dates
         return next(cell for cell in cells if cell.kind == NUMBER)
     if len(texts) == len(cells) <= _FEW_CODES and all(_CODE.fullmatch(c.value) for c in texts):

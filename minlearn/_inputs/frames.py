@@ -34,19 +34,14 @@ def names(X: Any) -> tuple[str, ...]:
 def feature_names(X: Any) -> Array | None:
     """Return a frame's column names, if they are all strings."""
     labels = _labels(X) if is_frame(X) else []
-    return (
-        np.array(labels, dtype=object)
-        if labels and all(isinstance(n, str) for n in labels)
-        else None
-    )
+    all_text = labels and all(isinstance(label, str) for label in labels)
+    return np.array(labels, dtype=object) if all_text else None
 
 
 def decoded(column: Any) -> Any:
     """Spell out a pyarrow dictionary, whose gaps NumPy would otherwise fill with some level."""
-    is_dictionary = hasattr(type(column), "cast") and hasattr(
-        getattr(column, "type", 0), "index_type"
-    )
-    return column.cast(column.type.value_type) if is_dictionary else column
+    arrow_type: Any = getattr(column, "type", None) if hasattr(type(column), "cast") else None
+    return column.cast(arrow_type.value_type) if hasattr(arrow_type, "index_type") else column
 
 
 def columns(frame: Any) -> list[Array]:
@@ -71,9 +66,8 @@ def categoricals(X: Any) -> list[int]:
 
 def check_same_order(expected: tuple[str, ...], found: tuple[str, ...]) -> None:
     """Raise if a column has moved, among names that are not all strings and so may be dropped."""
-    if expected != found and any(
-        a != b and a in expected for a, b in zip(found, expected, strict=False)
-    ):
+    pairs = zip(found, expected, strict=False)
+    if expected != found and any(a != b and a in expected for a, b in pairs):
         check_same_names(np.array(expected, dtype=object), np.array(found, dtype=object))
 
 

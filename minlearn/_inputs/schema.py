@@ -5,8 +5,6 @@ level, or −1 for a level that the fit never saw. A numeric array is already su
 passed on without a copy.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -21,6 +19,8 @@ from .cells import DATE, GAP, NUMBER, TEXT, Cell
 
 # Text is taken for names or IDs when over this share of at least so many cells are all different.
 _MOSTLY_DISTINCT, _ENOUGH_CELLS = 0.9, 20
+
+_Read = tuple[list[Cell], Array] | None  # the result of `cells.distinct`, where it was needed
 
 
 @dataclass(frozen=True)
@@ -40,36 +40,24 @@ class Schema(Cached):
     def learn(cls, X: Any, categorical: Any) -> tuple["Schema", Any]:
         """Return the table's schema, and its matrix. `categorical` is ``categorical_features``."""
         names, table = frames.names(X), _columns(X)
-        matrix: Any = None if table else arrays.matrix(X, allow_nan=True)
-        schema = cls.of_numbers(len(table) or matrix.shape[1], names)
-        named = _named(categorical, names, len(schema.kinds))
-        schema.kinds[named] = "code"
         if not table:
-            return schema, matrix
-        declared, columns = frames.categoricals(X), []
-        for j, column in enumerate(table):
-            with schema._naming(j):
-                read = _distinct(column)
-                schema.kinds[j], levels = _kind(
-                    column, read, j in named, j in declared, schema.label(j)
-                )
-            if levels:
-                schema.levels[j] = levels
-            columns.append((column, read))
-        return schema, schema._matrix(columns, names)
+            matrix = arrays.matrix(X, allow_nan=True)
+            kinds = np.full(matrix.shape[1], NUMBER, dtype="U8")
+            kinds[_named(categorical, names, len(kinds))] = "code"
+            return cls(kinds, {}, names), matrix
+        named, declared = _named(categorical, names, len(table)), frames.categoricals(X)
+        reads = [_distinct(column, j, names) for j, column in enumerate(table)]
+        found = [
+            _kind(column, reads[j], j in named, j in declared, arrays.column_label(j, names))
+            for j, column in enumerate(table)
+        ]
+        kinds = np.array([kind for kind, _ in found], dtype="U8")
+        schema = cls(kinds, {j: levels for j, (_, levels) in enumerate(found) if levels}, names)
+        return schema, schema._matrix(table, reads, names)
 
     def label(self, column: int) -> str:
         """Name a column in a message."""
         return arrays.column_label(column, self.names)
-
-    @contextmanager
-    def _naming(self, column: int) -> Iterator[None]:
-        try:
-            yield
-        except TypeError as error:
-            raise TypeError(
-                f"X has a cell in {self.label(column)} of no usable type: {error}"
-            ) from None
 
     def read(self, X: Any) -> Any:
         """Return the matrix of new rows; the caller checks its number of columns."""
@@ -78,11 +66,8 @@ class Schema(Cached):
             return arrays.matrix(X, allow_nan=True, names=self.names)
         if len(table) != len(self.kinds):
             return np.empty((1, len(table)))
-        columns = []
-        for j, column in enumerate(table):
-            with self._naming(j):
-                columns.append((column, _distinct(column, always=j in self.levels)))
-        return self._matrix(columns, frames.names(X))
+        reads = [_distinct(each, j, self.names, j in self.levels) for j, each in enumerate(table)]
+        return self._matrix(table, reads, frames.names(X))
 
     @property
     def all_numbers(self) -> bool:
@@ -101,11 +86,10 @@ class Schema(Cached):
             for j, known in self.levels.items()
         }
 
-    def _matrix(
-        self, columns: list[tuple[Array, tuple[list[Cell], Array] | None]], names: tuple[str, ...]
-    ) -> Array:
-        out = np.full((len(columns[0][0]), len(columns)), np.nan)
-        for j, ((column, read), kind) in enumerate(zip(columns, self.kinds.tolist(), strict=True)):
+    def _matrix(self, table: list[Array], reads: list[_Read], names: tuple[str, ...]) -> Array:
+        out = np.full((len(table[0]), len(table)), np.nan)
+        for j, kind in enumerate(self.kinds.tolist()):
+            column, read = table[j], reads[j]
             if kind == "ignored":
                 continue
             if read is None and (column.dtype.kind == "M") == (kind == DATE):
@@ -166,9 +150,13 @@ def _quoted(cell: Cell) -> str:
     return f"{'text' if cell.kind == TEXT else 'a ' + cell.kind} ({str(cell.typed)!r:.40})"
 
 
-def _distinct(column: Array, always: bool = False) -> tuple[list[Cell], Array] | None:
-    """Read a column cell by cell, unless its type already says what every cell is."""
-    return cells.distinct(column) if always or column.dtype.kind not in "biufMm" else None
+def _distinct(column: Array, j: int, names: tuple[str, ...], always: bool = False) -> _Read:
+    """Read column j cell by cell, unless its type already says what every cell is."""
+    try:
+        return cells.distinct(column) if always or column.dtype.kind not in "biufMm" else None
+    except TypeError as error:
+        label = arrays.column_label(j, names)
+        raise TypeError(f"X has a cell in {label} of no usable type: {error}") from None
 
 
 def _named(categorical: Any, names: tuple[str, ...], n_columns: int) -> list[int]:
@@ -190,7 +178,7 @@ def _named(categorical: Any, names: tuple[str, ...], n_columns: int) -> list[int
 
 
 def _kind(
-    column: Array, read: tuple[list[Cell], Array] | None, named: bool, declared: bool, label: str
+    column: Array, read: _Read, named: bool, declared: bool, label: str
 ) -> tuple[str, list[str]]:
     """Decide what a column is, and list its levels if it is a category."""
     if read is None:

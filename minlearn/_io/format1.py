@@ -4,6 +4,7 @@ Its records are read as plain fields, and built into today's types.
 """
 
 from dataclasses import replace
+from itertools import zip_longest
 from types import SimpleNamespace
 from typing import Any
 
@@ -40,13 +41,9 @@ def _features(old: Any, rows: Array) -> Features:
         return Features.of(columns, fill=fill)
     features = Features.of(columns, fill=fill, center=old.center, gain=old.gains)
     if old.bent is not None:
-        steps = {
-            "gain": old.gains[old.bent] * old.steepness,
-            "parameter": old.origins * old.steepness,
-        }
-        features += Features.of(
-            old.bent, ASINH, fill=fill[old.bent], center=old.center[old.bent], **steps
-        )
+        at, gain = old.bent, old.gains[old.bent] * old.steepness
+        steps = {"center": old.center[at], "gain": gain, "parameter": old.origins * old.steepness}
+        features += Features.of(at, ASINH, fill=fill[at], **steps)
     weight = features.weight if old.weights is None else old.weights
     return replace(features, weight=weight, mixing=old.mixing, scaling=old.kind)
 
@@ -66,13 +63,10 @@ def _model(old: Any, history: History | None, multilabel: bool) -> Model:
     known = old.calibration
     width = known.errors.shape[1]
     links = tuple(Link.tempered(t, 2 if multilabel else width) for t in known.sharpness)
-    calibration = (
-        Probabilities(links, multilabel) if links else EvenErrors(known.errors, known.weights)
-    )
-    readout = Readout(np.full(width, -np.inf))
-    return Model(
-        basis, _targets(old.coder), old.alpha, old.coef, old.intercept, readout, calibration
-    )
+    errors = EvenErrors(known.errors, known.weights)
+    calibration = Probabilities(links, multilabel) if links else errors
+    targets, readout = _targets(old.coder), Readout(np.full(width, -np.inf))
+    return Model(basis, targets, old.alpha, old.coef, old.intercept, readout, calibration)
 
 
 def _history(old: Any) -> History:
@@ -89,14 +83,12 @@ def read(decode: Decode) -> tuple[str, dict[str, Any], dict[str, Any]]:
     content = decode(dict.fromkeys(_RECORDS.split(), SimpleNamespace))
     attributes = content["fitted"]
     histories = tuple(map(_history, attributes.pop("_histories", ())))
-    old = enumerate(attributes.pop("_models", ()))
+    old = zip_longest(attributes.pop("_models", ()), histories)
     shape, names = attributes.pop("_target_shape", ()), attributes.get("feature_names_in_", ())
     state = {
         "schema": Schema.of_numbers(attributes["n_features_in_"], tuple(names)),
         "target_shape": shape,
-        "models": tuple(
-            _model(each, histories[i] if histories else None, bool(shape)) for i, each in old
-        ),
+        "models": tuple(_model(model, history, bool(shape)) for model, history in old),
         "histories": histories,
         "attributes": attributes,
     }

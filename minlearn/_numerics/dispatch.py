@@ -55,9 +55,9 @@ def driver(function: Callable[..., Any]) -> Any:
 
 def frozen(value: Any) -> Any:
     """Make an array a C-ordered, read-only view, so that each loop compiles only once."""
-    if not isinstance(value, np.ndarray) or (
-        value.flags.c_contiguous and not value.flags.writeable
-    ):
+    if not isinstance(value, np.ndarray):
+        return value
+    if value.flags.c_contiguous and not value.flags.writeable:
         return value
     view = np.ascontiguousarray(value).view()
     view.flags.writeable = False

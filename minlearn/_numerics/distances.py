@@ -210,14 +210,8 @@ def fill(X: Array, Z: Array, form: Form, lower: bool = False, before_blas: bool 
     """Return the (n, K) matrix of values; with `lower`, the upper triangle may be left at zero."""
     if not _by_product(Z, form):
         out = (np.zeros if lower else np.empty)((len(X), len(Z)))
-        inputs = (
-            np.asarray(X, dtype=np.float64),
-            tiled(Z),
-            len(Z),
-            *form,
-            lower,
-            np.empty((0, 0, 0)),
-        )
+        no_coef = np.empty((0, 0, 0))
+        inputs = np.asarray(X, dtype=np.float64), tiled(Z), len(Z), *form, lower, no_coef
         cost = max(len(Z), 16) * (Z.shape[1] + 8)
         run(_sweep, _sweep_all, len(X), cost, inputs, (out,), before_blas)
         return out

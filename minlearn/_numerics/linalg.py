@@ -204,13 +204,22 @@ def whitener(G: Array) -> Array | None:
     return np.tril(G) if _invert_factor(G, np.zeros(1, dtype=np.intc)) else None
 
 
-def invert(G: Array) -> float | None:
-    """Invert a small G's lower triangle in place; return log det G, or None if not definite."""
+def precision(G: Array, Y: Array) -> tuple[Array, Array, float] | None:
+    """Overwrite the lower triangle of a small covariance G with P = G⁻¹ − vvᵀ / Σv, for v = G⁻¹1.
+
+    That is the precision when the mean is unknown. Return P, PY and the log-determinant that goes
+    with them; or None if G is not definite.
+    """
     if not _invert_factor(G, status := np.zeros(1, dtype=np.intc)):
         return None
-    log_determinant = -2 * float(np.log(G.diagonal()).sum())
+    log_determinant = -2 * np.log(G.diagonal()).sum()
     _call("dlauum", "U", len(G), G, status)
-    return log_determinant
+    solved = symmetric_product(G, np.c_[Y, np.ones(len(G))].T).T
+    v = solved[:, -1:]
+    if not (total := v.sum()) > 0:
+        return None
+    coef = solved[:, :-1] - v * solved[:, :-1].sum(axis=0) / total
+    return add_gram(G, v, -1 / total), coef, float(log_determinant + np.log(total))
 
 
 def _inverse_rows(L: Array, rows: slice) -> Array:

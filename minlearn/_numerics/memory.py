@@ -91,9 +91,8 @@ def _container_room() -> list[float]:
             with suppress(OSError, ValueError):  # absent, or "max"
                 free = int((folder / limit).read_text()) - int((folder / usage).read_text())
                 stat = _fields(folder / "memory.stat")  # the page cache gives way when asked
-                room.append(
-                    free + sum(stat.get(f"{prefix}{age}_file", 0) for age in ("active", "inactive"))
-                )
+                cache = sum(stat.get(f"{prefix}{age}_file", 0) for age in ("active", "inactive"))
+                room.append(free + cache)
     return room
 
 

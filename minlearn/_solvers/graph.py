@@ -115,12 +115,8 @@ class GraphSolver:
         counts = [min(count, len(Z) - 1) for count in counts]
         require(10 * len(Z) * max(counts), "The neighbour graph", "Lower n_neighbors.")
         near, lengths = neighbors.nearest_neighbors(Z, max(counts), gram)
-        if (
-            n_tried is None
-            and not gram
-            and lengths.size
-            and lengths[:, :10].mean() > _CROWDED * neighbors.typical_distance(Z)
-        ):
+        measured = n_tried is None and not gram and lengths.size > 0
+        if measured and lengths[:, :10].mean() > _CROWDED * neighbors.typical_distance(Z):
             counts = [max(counts)]
         for count in dict.fromkeys(counts):
             W = neighbors.adjacency(near[:, :count], lengths[:, :count], self.heat)
@@ -152,7 +148,6 @@ class GraphSolver:
                 if labels is not None:
                     U = linalg.whiten(linalg.shifted_cholesky(penalty), F.copy())
                     solver = Exact(linalg.matmul(U, U.T), labels, loss.targets.encode, intercept)
-                    choice = choose_alpha(
-                        solver, holdout, loss, replace(allowed, start=solver.unit / 10**1.5)
-                    )
+                    guided = replace(allowed, start=solver.unit / 10**1.5)
+                    choice = choose_alpha(solver, holdout, loss, guided)
                 yield _Candidate(choice, graph, ratio, penalty)

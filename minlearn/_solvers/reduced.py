@@ -92,9 +92,8 @@ class Design:
         coef[self.kept[first:]] = solved[first:]
         if basis.penalty == "spline":
             coef[0] = -solved[1:].sum(axis=0)
-        return np.vstack([coef, of_ramps]), solved[0] if basis.intercept else np.zeros(
-            solved.shape[1]
-        )
+        intercept = solved[0] if basis.intercept else np.zeros(solved.shape[1])
+        return np.vstack([coef, of_ramps]), intercept
 
 
 def _congruent(L: Array, Omega: Array) -> Array:
@@ -130,7 +129,7 @@ def _gather(basis: Basis, design: Design, targets: Targets, data: Data, track: T
             linalg.add_gram(sums.gram, Phi.T)
         return sums
 
-    if not len(basis.ramps):
+    if not basis.is_global_stage:
         runs = blocks(len(data), max(width, targets.width, data.X.shape[1]), min(width, 1024))
         return add(zeros(), track(runs, "Summing over rows"))
     # These sums are small, and Φ costs as much as its product: so each core takes its own rows.
@@ -174,10 +173,8 @@ class Reduced:
         if basis.penalty == "ridge":
             unit = sums.gram[-1, -1] / len(problem.sample)
         else:
-            unit = (
-                penalty.diagonal()[: len(design.kept)].mean()
-                * capped(problem.sample.weights).mean()
-            )
+            size = penalty.diagonal()[: len(design.kept)].mean()
+            unit = size * capped(problem.sample.weights).mean()
         return cls(basis, targets, sums, penalty, float(unit) or 1.0)
 
     def _matrix(self, alpha: float) -> Array:
@@ -221,7 +218,7 @@ class Reduced:
             V = linalg.whiten(L, Phi).reshape(*cases.shape, -1)
             values[cases] -= _left_out(V, holdout.removed[cases], residuals)
 
-        threads.each(leave_out, holdout.batches(len(L)), worthwhile=len(self.basis.ramps) > 0)
+        threads.each(leave_out, holdout.batches(len(L)), worthwhile=self.basis.is_global_stage)
         return Solution(alpha, *design.unpack(self.basis, solved), holdout, values)
 
     def solve(self, alpha: float, holdout: Holdout) -> Solution:

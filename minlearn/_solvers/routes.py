@@ -31,7 +31,7 @@ def holdout_for(problem: Problem, searching: bool) -> Holdout:
     if searching:
         affordable = np.clip(limits.SEARCH_WORK / n_references**2, *limits.SEARCH_ROWS)
         # A global stage knows its alpha. Only a link and ``loo_proba_`` then want many rows.
-        if len(problem.basis.ramps) and problem.loss.regression:
+        if problem.basis.is_global_stage and problem.loss.regression:
             affordable = limits.INTERVAL_ROWS
         return Holdout.of(sample, len(sample) if problem.exact else int(affordable))
     # Random references are the sample's first rows, and a small alpha pins the fit to them. So

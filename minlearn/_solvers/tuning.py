@@ -104,9 +104,8 @@ def choose_alpha(
     search = Search(attempt)
     center = min(math.log10(alphas.start / solver.unit), 1) if alphas.start else -1.5
     # Few rows have a false optimum at the constant model, so look further before trusting a slope.
-    offsets = (
-        (0, 1, -2, -4, -7) if len(holdout) <= limits.GRID_ROWS and not alphas.start else (0, 1)
-    )
+    from_grid = len(holdout) <= limits.GRID_ROWS and not alphas.start
+    offsets = (0, 1, -2, -4, -7) if from_grid else (0, 1)
     for x in track(alphas.values or [center + offset for offset in offsets], "Choosing alpha"):
         search.visit(x)
     if not alphas.values and search.result is not None:

@@ -203,7 +203,7 @@ def test_levels_that_differ_in_case_are_kept():
 @each_in_depth(REGRESSORS)
 def test_a_weekly_pattern_carries_on(Model, rng):
     days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=260, tz="Europe/Paris")})
-    y = np.array([0, 1, 0, 2, 1, 5, 4])[days.day.dt.weekday] + 0.1 * rng.normal(size=260)
+    y = np.array([0, 1, 0, 2, 1, 5, 4])[days.day.dt.day_of_week] + 0.1 * rng.normal(size=260)
     assert Model().fit(days[:200], y[:200]).score(days[200:], y[200:]) > 0.9
 
 

@@ -38,9 +38,14 @@ def test_tiled_cholesky_equals_numpy(rng, monkeypatch, tile):
     close(linalg.solve(L, B), np.linalg.solve(G, B))
     close(linalg.inverse_diagonal(L, 140), np.linalg.inv(G).diagonal()[10:])
     close(linalg.inverse_root(L), np.linalg.inv(np.tril(L)).T)
-    close(linalg.invert(inverse := G.copy()), np.linalg.slogdet(G)[1])
-    close(np.tril(inverse), np.tril(np.linalg.inv(G)))
-    assert linalg.invert(-G) is None
+    P, coef, log_determinant = linalg.precision(G.copy(), B)
+    bordered = np.pad(G, (0, 1), constant_values=1.0)
+    bordered[-1, -1] = 0.0
+    expected = np.linalg.inv(bordered)[:-1, :-1]
+    close(np.tril(P), np.tril(expected))
+    close(coef, expected @ B)
+    close(log_determinant, np.linalg.slogdet(bordered)[1])
+    assert linalg.precision(-G, B) is None
 
 
 @pytest.mark.parametrize("tile", [4, 2048])
