@@ -1,13 +1,17 @@
 """What a large model adds to its global fit: the effects of rare levels, and local fits."""
 
+import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
 from .._numerics import Array, linalg, threads
+from .._numerics.dispatch import frozen
 from .._numerics.distances import tiled
-from .._numerics.forest import Forest
+from .._numerics.forest import Forest, closeness
+from .._numerics.memory import spans
 from . import Cached
 from .features import CODE_GAIN
 from .kernels import Learned
@@ -46,16 +50,6 @@ def coordinates(Z: Array, kernel: Learned) -> Array:
     return E * np.sqrt((radial * squares + tree * lengths**2) / (radial + tree))
 
 
-def closeness(K: Array, nugget: float) -> Array:
-    """Return how well a leaf surrounds each row, from −δ to its rows, which is overwritten.
-
-    It is √Σδ⁻⁴, and stands in for a power of 1 / variance, which would need the leaf's factor.
-    """
-    inverse = np.reciprocal(np.subtract(nugget, K, out=K), out=K)
-    inverse *= inverse
-    return np.sqrt(linalg.squared_norms(inverse)) + 1e-300
-
-
 @dataclass(frozen=True)
 class Leaves(Cached):
     """Exact fits in the leaves of a few random trees. A row's answers are blended by closeness."""
@@ -72,8 +66,16 @@ class Leaves(Cached):
             raise ValueError("The leaves' rows do not match their distance.")
 
     @cached_property
-    def _tiles(self) -> dict[int, Array]:
-        return {}
+    def _leaf(self) -> Callable[[int], tuple[Array, Array]]:
+        """Prepare a leaf's tiles and coefficients when it is first visited."""
+        forest, Z, coef = self.forest, self.Z, self.coef
+
+        @cache
+        def prepare(leaf: int) -> tuple[Array, Array]:
+            tiles = frozen(tiled(Z.take(forest.rows(leaf), axis=0)))
+            return tiles, coef[forest.edges[leaf] : forest.edges[leaf + 1]]
+
+        return prepare
 
     def __call__(self, X: Array, Z: Array) -> Array:
         """Return the blended answers of the leaves that each row falls in."""
@@ -82,19 +84,17 @@ class Leaves(Cached):
         answers, weights = np.empty((len(leaves), self.coef.shape[1])), np.empty((len(leaves), 1))
 
         def visit(visits: Array) -> None:
-            leaf = leaves[visits[0]]
-            span = slice(*self.forest.edges[leaf : leaf + 2])
-            if leaf not in self._tiles:
-                self._tiles[leaf] = tiled(self.Z[self.forest.members[span]])
-            values = self.kernel.fill(Z[visits % len(Z)], self._tiles[leaf], span.stop - span.start)
-            answers[visits] = linalg.matmul(values, self.coef[span]) + self.intercepts[leaf]
-            weights[visits, 0] = closeness(values, self.nugget)
+            rows, sums = Z[visits % len(Z)], np.zeros((len(visits), self.coef.shape[1]))
+            at = leaves[visits]
+            edges = [0, *(np.flatnonzero(np.diff(at)) + 1).tolist(), len(at)]
+            for first, stop in itertools.pairwise(edges):
+                tiles, coef = self._leaf(int(at[first]))
+                values = self.kernel.fill(rows[first:stop], tiles, len(coef))
+                linalg.matmul(values, coef, add_to=sums[first:stop])
+                weights[visits[first:stop], 0] = closeness(values, self.nugget)
+            answers[visits] = sums + self.intercepts[at]
 
-        # A job is one leaf's visits, or at most a thousand of them, which stay in cache.
-        starts = np.flatnonzero(
-            (np.diff(leaves[order]) != 0) | (np.arange(1, len(order)) % 1024 == 0)
-        )
-        threads.each(visit, np.split(order, starts + 1), worthwhile=len(Z) > 2000)
+        threads.each(visit, [order[part] for part in spans(len(order), 1024)])
         shape = -1, len(Z)
         total = (answers * weights).reshape(*shape, answers.shape[1]).sum(axis=0)
         return total / weights.reshape(shape).sum(axis=0)[:, None]

@@ -17,7 +17,7 @@ from functools import cached_property
 import numpy as np
 
 from .._numerics import Array
-from .._numerics.memory import blocks
+from .._numerics.memory import spans
 from . import limits
 from .sample import Sample, distinct
 
@@ -89,14 +89,14 @@ class Holdout:
         """How much each case counts in a score."""
         return capped(self.removed) * (self.cases.weights / self.removed)
 
-    def batches(self, width: int) -> Iterator[Array]:
-        """Yield (groups, size) tables of cases: groups of one size, in blocks that fit memory."""
+    def batches(self) -> Iterator[Array]:
+        """Yield (groups, size) tables of a few hundred cases, in groups of one size."""
         groups = np.arange(len(self)) if self.groups is None else self.groups
         order = np.argsort(groups, kind="stable")
         sizes = np.bincount(groups)[groups[order]]
         for size in np.unique(sizes):
             table = order[sizes == size].reshape(-1, size)
-            for part in blocks(len(table), size * width, at_least=max(1, 512 // size)):
+            for part in spans(len(table), max(512 // size, 1)):
                 yield table[part]
 
 

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from .._numerics import Array, linalg
+from .._numerics import Array, linalg, threads
 from . import Cached
 from .basis import Basis
 from .intervals import EvenErrors, Residuals
@@ -74,11 +74,12 @@ class Model(Cached):
 
     def scores(self, X: Array) -> Array:
         """Return the decoded and corrected values, and then the log odds if those were fitted."""
-        Z = self.basis.features(X)
-        values, width = self._encoder(Z), self.targets.width
-        scores = self.targets.decode(values[:, :width])
-        for correction in self.corrections:
-            scores += correction(X, Z)
+        with threads.one_blas_thread(len(X) > 256 and isinstance(self.basis.kernel, Learned)):
+            Z = self.basis.features(X)
+            values, width = self._encoder(Z), self.targets.width
+            scores = self.targets.decode(values[:, :width])
+            for correction in self.corrections:
+                scores += correction(X, Z)
         if values.shape[1] > width:
             scores = np.hstack([scores, values[:, width:]])
         if not np.isfinite(scores).all():

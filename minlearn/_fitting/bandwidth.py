@@ -9,7 +9,7 @@ from .._core.features import moments
 from .._core.holdout import capped
 from .._core.kernels import Kernel, Radial
 from .._core.sample import Sample
-from .._numerics import Array, linalg, neighbors
+from .._numerics import Array, inversion, linalg, neighbors
 from .._numerics.distances import SQUARES, distance_matrix
 from .._solvers.problem import Problem, Solution
 from .._solvers.routes import holdout_for, solver_for
@@ -65,7 +65,7 @@ def _stretches(problem: Problem, alpha: float) -> Array:
     def cost(x: Array) -> tuple[float, Array]:
         stretches, spread = np.exp(x[1:]), x[1:] - x[1:].mean()
         V, ridge = Z * stretches, np.exp(x[0]) * weights.mean() / weights
-        solved = linalg.precision(linalg.add_to_diagonal(kernel.matrix(V, V), ridge), T)
+        solved = inversion.precision(linalg.add_to_diagonal(kernel.matrix(V, V), ridge), T)
         if solved is None:
             return 1e10, x
         P, coef, log_determinant = solved

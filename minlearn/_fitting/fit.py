@@ -14,7 +14,7 @@ from .._core.kernels import Learned
 from .._core.model import Model
 from .._core.sample import Sample
 from .._core.targets import Centered, Targets
-from .._numerics import Array
+from .._numerics import Array, threads
 from .._solvers.problem import Loss, Problem
 from . import bandwidth, calibration, dependence, many_rows, metric_learning, references, sampling
 from .cross_validation import cross_validate
@@ -49,7 +49,8 @@ def fit(data: Data, settings: Settings, rng: np.random.Generator, track: Track) 
     if settings.may_drop_typos and (cleaned := without_typos(data, sample)):
         data, (pool, sample, count) = cleaned, sampling.draw(cleaned, settings, rng)
     flexible = alphas.searched or 3 * count > len(sample)  # enough to learn rows by heart
-    sample = dependence.mark(sample, data.n_classes, look_nearby=flexible)
+    with threads.one_blas_thread():
+        sample = dependence.mark(sample, data.n_classes, look_nearby=flexible)
 
     # 2. Learn how to measure the distance between rows, and whether to warp the target.
     metric = metric_learning.learn(settings, pool, sample, seed, track)
@@ -81,13 +82,14 @@ def fit(data: Data, settings: Settings, rng: np.random.Generator, track: Track) 
 
     # 5. Solve, choosing alpha on the held-out rows; refine; and calibrate on those rows' errors.
     for part in problem.by_target() if settings.alpha_per_target else [problem]:
-        solved = settings.solve(part, alphas, track)
-        draft = Draft.of(part, solved)
-        if settings.may_fit_odds and data.n_classes == 2:
-            draft = with_log_odds(draft, track)
-        if local:
-            draft = many_rows.corrected(draft, seed, track)
-        model = calibration.finish(draft, settings, metric.warp, metric.optimism)
+        with threads.one_blas_thread(local):
+            solved = settings.solve(part, alphas, track)
+            draft = Draft.of(part, solved)
+            if settings.may_fit_odds and data.n_classes == 2:
+                draft = with_log_odds(draft, track)
+            if local:
+                draft = many_rows.corrected(draft, seed, track)
+            model = calibration.finish(draft, settings, metric.warp, metric.optimism)
         history = History.start(pool, draft, solved.equations, metric.optimism, settings)
         (model, shown), details = _in_given_order(model, chosen), {**details, **solved.details}
         fits.append(Fit(model, shown, history, draft.solution.holdout, draft.scores, details))

@@ -23,7 +23,7 @@ import numpy as np
 from .._core import Track, limits, untracked
 from .._core.kernels import Learned
 from .._core.link import log_softplus, softmax
-from .._numerics import Array, linalg, threads
+from .._numerics import Array, inversion, linalg, threads
 from .._numerics.learned_sum import Pairs
 
 _LEAST_NOISE = 1e-5  # of a typical distance; below this, rounding would steer the search
@@ -62,12 +62,12 @@ class Block:
         self.same_group = None if groups is None else np.tril(groups[:, None] == groups)
 
     def solve(self, at: Weights) -> tuple[Array, Array, float] | None:
-        """Return the rows' `linalg.precision` P, the coefficients PY, and the log-determinant."""
+        """Return the rows' `precision` P, the coefficients PY, and the log-determinant."""
         G = self.pairs.measure(at.columns, at.scalars[:3])
         if self.same_group is not None:
             G += at.scalars[_GROUP] * self.same_group
         linalg.make_definite(G)
-        return linalg.precision(linalg.add_to_diagonal(G, at.alpha / self.weights), self.Y)
+        return inversion.precision(linalg.add_to_diagonal(G, at.alpha / self.weights), self.Y)
 
     def cost(self, at: Weights) -> tuple[float, Array] | None:
         """Return −log likelihood, and its slopes in the logs of w, b, c, d and the scalars."""
@@ -192,15 +192,14 @@ def maximize(
     x, mean, square = (np.zeros(prior.size) for _ in range(3))
     strides = np.where(np.arange(prior.size) < 10, _STRIDE / _LEVEL_DEVIATION, _STRIDE)
     sound = x
-    with threads.one_blas_thread():
-        for t in track(range(1, steps + 1), "Learning the distance"):
-            costs = threads.each(methodcaller("cost", prior.weights(x)), blocks)
-            if None in costs:  # not definite, to rounding
-                x = sound
-                break
-            slopes = prior.pull_back(np.sum([cost[1] for cost in costs], axis=0)) + x
-            mean, square = 0.5 * mean + 0.5 * slopes, 0.7 * square + 0.3 * slopes**2
-            # The 1 is the prior's curvature. The second half of the steps shrink towards zero.
-            step = mean / (1 - 0.5**t) / (np.sqrt(square / (1 - 0.7**t)) + 1)
-            sound, x = x, x - min(1, 2 * (steps + 1 - t) / steps) * strides * step
+    for t in track(range(1, steps + 1), "Learning the distance"):
+        costs = threads.each(methodcaller("cost", prior.weights(x)), blocks)
+        if None in costs:  # not definite, to rounding
+            x = sound
+            break
+        slopes = prior.pull_back(np.sum([cost[1] for cost in costs], axis=0)) + x
+        mean, square = 0.5 * mean + 0.5 * slopes, 0.7 * square + 0.3 * slopes**2
+        # The 1 is the prior's curvature. The second half of the steps shrink towards zero.
+        step = mean / (1 - 0.5**t) / (np.sqrt(square / (1 - 0.7**t)) + 1)
+        sound, x = x, x - min(1, 2 * (steps + 1 - t) / steps) * strides * step
     return prior.weights(x), float(np.sum(np.minimum(x * x, 1)))  # MacKay's count, 1992

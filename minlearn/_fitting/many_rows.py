@@ -32,6 +32,7 @@ _LEAST_GAIN = 0.002  # of the squared error; a correction that gains less is not
 _LEARNING_LEAVES, _STEPS = 6, 8  # for the residuals' distance, which starts from the global one
 
 
+@threads.one_blas_thread()
 def global_stage(problem: Problem, alphas: Alphas) -> tuple[Problem, Alphas]:
     """Add columns for the additive term, most of them where that term is largest."""
     basis, kernel = problem.basis, problem.basis.kernel
@@ -54,11 +55,8 @@ def global_stage(problem: Problem, alphas: Alphas) -> tuple[Problem, Alphas]:
 
 def corrected(draft: Draft, seed: int, track: Track) -> Draft:
     """Fit the global stage's residuals, and correct its held-out scores to match."""
-    problem, holdout, everything = (
-        draft.problem,
-        draft.solution.holdout,
-        Holdout.of(draft.problem.sample),
-    )
+    problem, holdout = draft.problem, draft.solution.holdout
+    everything = Holdout.of(problem.sample)
     kernel, unit, cases = problem.basis.kernel, problem.loss.unit, everything.cases
     assert isinstance(kernel, Learned)
     size = 3 * kernel.weights.shape[1] + 4 * limits.TREES * len(unit)

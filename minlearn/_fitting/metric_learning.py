@@ -18,7 +18,7 @@ from .._core.holdout import capped
 from .._core.kernels import Kernel
 from .._core.sample import Sample, sorted_order
 from .._core.warp import BoxCox
-from .._numerics import Array
+from .._numerics import Array, threads
 from .._numerics.distances import SQUARES
 from . import encoding, full_metric, sampling, screening
 from .likelihood import Prior, Rows, Weights, maximize
@@ -40,6 +40,7 @@ class Metric(NamedTuple):
     warp: BoxCox | None = None
 
 
+@threads.one_blas_thread()
 def learn(settings: Settings, pool: Sample, sample: Sample, seed: int, track: Track) -> Metric:
     """Return the metric that the settings ask for; the labelled `sample` may be all of `pool`."""
     kernel, scaling, kinds = settings.kernel, settings.scaling, settings.kinds

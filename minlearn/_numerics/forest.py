@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from . import Array, threads
+from .dispatch import compiled, frozen
 
 _DIRECTION_ROWS = 128  # of a node; a rough direction is wanted, so that the trees differ
 
@@ -25,7 +26,9 @@ class Forest:
     def grow(cls, E: Array, n_trees: int, leaf_size: int, seed: int) -> "Forest":
         """Split the rows E. Ties are cut where they fall, so that even equal rows split."""
         n_leaves = max(2, math.ceil(len(E) / leaf_size))
-        directions = np.empty((n_trees * (n_leaves - 1), E.shape[1]))
+        rng = np.random.default_rng(seed)
+        directions = rng.normal(size=(n_trees * (n_leaves - 1), E.shape[1]))
+        picks = rng.integers(2**31, size=(len(directions), _DIRECTION_ROWS), dtype=np.int32)
         thresholds, children = np.empty(len(directions)), np.empty((len(directions), 2), np.intp)
         members = np.tile(np.arange(len(E), dtype=np.int32), n_trees)
         edges = np.arange(n_trees * n_leaves + 1) * len(E) // n_leaves
@@ -35,15 +38,15 @@ class Forest:
             first, stop = job
             middle, at = (first + stop) // 2, node(first, stop)
             rows, cut = members[edges[first] : edges[stop]], edges[middle] - edges[first]
-            rng = np.random.default_rng([seed, at])
-            some = E[rows[rng.integers(len(rows), size=_DIRECTION_ROWS)]]
-            some, direction = some - some.mean(axis=0), rng.normal(size=E.shape[1])
+            some = E.take(rows[picks[at] % len(rows)], axis=0)
+            some, direction = some - some.mean(axis=0), directions[at]
             for _ in range(2):  # steps of the power method
                 direction = np.einsum("i,ij->j", np.einsum("ij,j->i", some, direction), some)
                 direction /= np.abs(direction).max() or 1.0
             along = np.einsum("ij,j->i", E.take(rows, axis=0), direction)
-            order = np.argpartition(along, (cut - 1, cut))
-            directions[at], thresholds[at] = direction, along[order[cut - 1 : cut + 1]].mean()
+            order = np.argpartition(along, cut)
+            directions[at] = direction
+            thresholds[at] = (along[order[:cut]].max() + along[order[cut]]) / 2
             children[at], rows[:] = (node(first, middle), node(middle, stop)), rows[order]
             return [(a, b) for a, b in ((first, middle), (middle, stop)) if b - a > 1]
 
@@ -54,7 +57,7 @@ class Forest:
         jobs = [(tree * n_leaves, (tree + 1) * n_leaves) for tree in range(n_trees)]
         roots = np.array([node(*job) for job in jobs])
         while jobs:
-            large = len(E) * n_trees > 5000 * len(jobs)
+            large = len(E) * n_trees > 10_000 * len(jobs)
             jobs = [job for halves in threads.each(split, jobs, worthwhile=large) for job in halves]
         return cls(roots, directions, thresholds, children, members, edges)
 
@@ -70,3 +73,29 @@ class Forest:
             right = np.einsum("tij,ij->ti", self.directions[nodes], E) > self.thresholds[nodes]
             at = np.where(at < 0, at, self.children[nodes, right.astype(np.intp)])
         return ~at
+
+
+@compiled
+def _inverse_powers(K: Array, nugget: float, groups: Array, sums: Array) -> None:
+    for i in range(len(K)):
+        total = 0.0
+        if len(groups):
+            for j in range(i):
+                term = (nugget - K[i, j]) ** -4 if groups[i] != groups[j] else 0.0
+                total += term
+                sums[j] += term
+        else:
+            for j in range(K.shape[1]):
+                total += (nugget - K[i, j]) ** -4
+        sums[i] = total
+
+
+def closeness(K: Array, nugget: float, groups: Array | None = None) -> Array:
+    """Return how well a leaf surrounds each row, from −δ to the leaf's rows.
+
+    It is √Σδ⁻⁴, and stands in for a power of 1 / variance, which would need the leaf's factor.
+    With `groups`, K is the lower triangle among the leaf's own rows, and no group counts itself.
+    """
+    sums, labels = np.empty(len(K)), np.arange(0) if groups is None else groups
+    _inverse_powers(frozen(K), nugget, frozen(labels), sums)
+    return np.sqrt(sums) + 1e-300

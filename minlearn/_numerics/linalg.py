@@ -27,15 +27,20 @@ _TINY = 5000  # multiply-adds, which take less time than the call to BLAS
 _LONGEST_CALL = 2e10  # multiply-adds: about half a second
 
 
-@cache
-def _routine(name: str) -> Any:
+def address(name: str) -> int:
+    """Find a routine of scipy's BLAS or LAPACK."""
     library = cython_lapack if name in ("dpotrf", "dtrtri", "dlauum") else cython_blas
     if "int *" not in (signature := repr(library.__pyx_capi__[name])) or "int64" in signature:
         raise RuntimeError(
             "This scipy was built with 64-bit LAPACK integers, and minlearn needs the usual 32-bit "
             "ones. Install scipy's wheel from PyPI, or its package from conda-forge."
         )
-    return ctypes.CFUNCTYPE(None)(get_cython_function_address(library.__name__, name))
+    return get_cython_function_address(library.__name__, name)
+
+
+@cache
+def _routine(name: str) -> Any:
+    return ctypes.CFUNCTYPE(None)(address(name))
 
 
 def _call(name: str, *arguments: Any) -> None:
@@ -176,52 +181,6 @@ def solve(L: Array, B: Array) -> Array:
     return whiten(L, whiten(L, rows), transpose=True).T
 
 
-def _invert_factor(G: Array, status: Array) -> bool:
-    """Overwrite G with the inverse of its Cholesky factor, by halves.
-
-    That leaves most of the work to ``trmm``, and takes a third less time than LAPACK's routines.
-    """
-    n, half = len(G), len(G) // 16 * 8
-    if n <= 100:
-        _call("dpotrf", "U", n, G, status)
-        if not status[0]:
-            _call("dtrtri", "U", "N", n, G, status)
-        return not status[0]
-    top, side, corner = G[:half, :half], G[half:, :half], G[half:, half:]
-    if not _invert_factor(top, status):
-        return False
-    _call("dtrmm", "L", "U", "T", "N", half, n - half, 1.0, top, side)
-    _call("dsyrk", "U", "T", n - half, half, -1.0, side, 1.0, corner)
-    if not _invert_factor(corner, status):
-        return False
-    _call("dtrmm", "L", "U", "N", "N", half, n - half, 1.0, top, side)
-    _call("dtrmm", "R", "U", "N", "N", half, n - half, -1.0, corner, side)
-    return True
-
-
-def whitener(G: Array) -> Array | None:
-    """Return L⁻¹ for a small G = LLᵀ, which is overwritten; None if it is not definite."""
-    return np.tril(G) if _invert_factor(G, np.zeros(1, dtype=np.intc)) else None
-
-
-def precision(G: Array, Y: Array) -> tuple[Array, Array, float] | None:
-    """Overwrite the lower triangle of a small covariance G with P = G⁻¹ − vvᵀ / Σv, for v = G⁻¹1.
-
-    That is the precision when the mean is unknown. Return P, PY and the log-determinant that goes
-    with them; or None if G is not definite.
-    """
-    if not _invert_factor(G, status := np.zeros(1, dtype=np.intc)):
-        return None
-    log_determinant = -2 * np.log(G.diagonal()).sum()
-    _call("dlauum", "U", len(G), G, status)
-    solved = symmetric_product(G, np.c_[Y, np.ones(len(G))].T).T
-    v = solved[:, -1:]
-    if not (total := v.sum()) > 0:
-        return None
-    coef = solved[:, :-1] - v * solved[:, :-1].sum(axis=0) / total
-    return add_gram(G, v, -1 / total), coef, float(log_determinant + np.log(total))
-
-
 def _inverse_rows(L: Array, rows: slice) -> Array:
     """Return these rows of L⁻ᵀ from the diagonal on; they need only L's trailing block."""
     rest = L[rows.start :, rows.start :]
@@ -299,7 +258,7 @@ def make_definite(K: Array) -> Array:
     """
     constant = np.abs(K[:, 0] - K[0, 0]).mean() or 1.0
     shift, ones = K[:, 0] - (K[0, 0] + constant) / 2, np.ones(len(K))
-    matmul(np.c_[shift, ones], np.c_[ones, shift].T, add_to=K, scale=-1.0)
+    matmul(np.array([shift, ones]).T, np.array([ones, shift]), add_to=K, scale=-1.0)
     return shift
 
 

@@ -6,10 +6,11 @@ the heavy calls release the GIL. Jobs are short, so that Ctrl-C waits only for t
 """
 
 import ctypes
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -38,8 +39,14 @@ def _openblas(verb: str) -> Callable[..., Any]:
 
 
 @contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Hold scipy's BLAS to one thread. The last caller to leave restores the first one's count."""
+def one_blas_thread(wanted: bool = True) -> Iterator[None]:
+    """Hold scipy's BLAS to one thread. The last caller to leave restores the first one's count.
+
+    Its threads spin for a tenth of a second after a call, so hold it between rounds of jobs too.
+    """
+    if not wanted:
+        yield
+        return
     with _counting:
         _earlier_counts.append(_openblas("get")())
         _openblas("set")(1)
@@ -50,6 +57,12 @@ def one_blas_thread() -> Iterator[None]:
             _openblas("set")(_earlier_counts.pop())
 
 
+def _own_cores(turn: int, n_threads: int) -> None:
+    """Keep this thread to its share of the cores, since Linux often wakes two on the same one."""
+    with suppress(AttributeError, OSError):  # another system, or fewer cores than threads
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[turn::n_threads])
+
+
 def each(
     function: Callable[[Job], Result], jobs: Iterable[Job], worthwhile: bool = True
 ) -> list[Result]:
@@ -58,5 +71,15 @@ def each(
     n_threads = min(numba.config.NUMBA_NUM_THREADS, len(jobs))
     if n_threads < 2 or not worthwhile or is_worker():
         return [function(job) for job in jobs]
-    with one_blas_thread(), ThreadPoolExecutor(n_threads, _WORKER) as pool:
-        return list(pool.map(function, jobs))
+    turns, submitted = iter(range(n_threads)), threading.Event()
+
+    def settle() -> None:
+        _own_cores(next(turns), n_threads)
+        submitted.wait()  # or this thread might take the core from the one that starts the others
+
+    with one_blas_thread(), ThreadPoolExecutor(n_threads, _WORKER, settle) as pool:
+        try:
+            results = pool.map(function, jobs)
+        finally:
+            submitted.set()
+        return list(results)

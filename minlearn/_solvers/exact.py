@@ -6,13 +6,14 @@ the residual cᵢ / Pᵢᵢ (Rifkin and Lippert, 2007), and leaving out a group 
 """
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from .._core import limits
 from .._core.holdout import Holdout, capped
 from .._core.sample import Sample
-from .._numerics import Array, linalg
+from .._numerics import Array, inversion, linalg
 from .._numerics.iterative import conjugate_gradients
 from .problem import Problem, Solution
 
@@ -30,10 +31,9 @@ class Exact:
     ) -> None:
         self.K, self.encode, self.intercept = K, encode, intercept
         self.T, self.weights = sample.mean(encode), sample.weights
-        size = abs(K.mean()) if spline else K.diagonal().mean()
-        self.unit = float(size * capped(self.weights).mean()) or 1.0
+        self._size = abs(K.mean()) if spline else K.diagonal().mean()
         self._shift = linalg.make_definite(K) if spline else np.zeros(len(K))
-        self._sides = np.c_[self.T, np.ones(len(K))] if intercept else self.T
+        self._sides = np.column_stack([self.T, np.ones(len(K))]) if intercept else self.T
         self._spectrum: tuple[Array, Array] | None = None
 
     @classmethod
@@ -42,6 +42,11 @@ class Exact:
         basis, encode = problem.basis, problem.loss.targets.encode
         K = basis.kernel.matrix(problem.Z, basis.points, lower)
         return cls(K, problem.sample, encode, basis.intercept, basis.penalty == "spline")
+
+    @cached_property
+    def unit(self) -> float:
+        """The size of ``alpha`` that rivals the kernel."""
+        return float(self._size * capped(self.weights).mean()) or 1.0
 
     def diagonalize(self) -> None:
         """Pay for about eight solves, after which each ``alpha`` costs only O(N²)."""
@@ -60,7 +65,7 @@ class Exact:
 
     def solve_small(self, alpha: float, holdout: Holdout) -> Solution | None:
         """Solve in K's own memory by an explicit inverse, which is quickest on few rows."""
-        root = linalg.whitener(linalg.add_to_diagonal(self.K, alpha / self.weights))
+        root = inversion.whitener(linalg.add_to_diagonal(self.K, alpha / self.weights))
         return None if root is None else self._by_root(root.T, alpha, holdout)
 
     def _by_root(self, root: Array, alpha: float, holdout: Holdout) -> Solution:
@@ -140,7 +145,7 @@ class Exact:
             pivots = stays + (inverse - np.sum(A[at] * B[at], axis=1)) * shares
             lone = np.abs(pivots) <= 1e-13 * inverse * shares  # no other row is left
             return truth - sides / np.where(lone, np.nan, pivots)[:, None]
-        for cases in holdout.batches(len(inverse)):
+        for cases in holdout.batches():
             V, a, b = inverse[at[cases]], A[at[cases]], B[at[cases]]
             M = (V @ V.swapaxes(1, 2) - a @ b.swapaxes(1, 2)) * shares[cases][:, None]
             np.einsum("gii->gi", M)[...] += stays[cases]

@@ -7,12 +7,12 @@ group is left out stays in closed form. The rows here are a `Sample` of features
 import numpy as np
 
 from .._core import Track
-from .._core.corrections import Leaves, closeness
+from .._core.corrections import Leaves
 from .._core.holdout import Holdout
 from .._core.kernels import Learned
 from .._core.sample import Sample
 from .._numerics import Array, threads
-from .._numerics.forest import Forest
+from .._numerics.forest import Forest, closeness
 from .._numerics.memory import spans
 from .exact import Exact
 
@@ -23,7 +23,7 @@ _UNSOLVED = 1e-300  # the weight of a leaf that has no answer
 def subset(rows: Sample, at: Array) -> Sample:
     """Return these of the unmerged rows, at a cost that does not grow with the others."""
     groups = None if rows.groups is None else rows.groups[at]
-    return Sample.unmerged(rows.X[at], rows.Y[at], rows.row_weights[at], groups)
+    return Sample.unmerged(rows.X.take(at, axis=0), rows.Y[at], rows.row_weights[at], groups)
 
 
 def leaves(
@@ -42,14 +42,12 @@ def leaves(
         if not np.ptp(groups):
             return
         K = kernel.matrix(part.X, part.X, lower=True)
-        apart = K + K.T
-        together = np.diag_indices(len(K)) if part.groups is None else groups[:, None] == groups
-        apart[together] = -np.inf
+        surrounded = closeness(K, nugget, groups)
         holdout = Holdout(part, part.place, part.weights, part.groups)
         solution = Exact(K, part, spline=True).solve_small(alpha, holdout)
         if solution is not None and np.isfinite(solution.held_out).all():
             coef[span], intercepts[leaf] = solution.coef, solution.intercept
-            held_out[span], weights[span] = solution.held_out, closeness(apart, nugget)
+            held_out[span], weights[span] = solution.held_out, surrounded
 
     for step in track(spans(n_leaves, _LEAVES_A_STEP), "Solving the leaves"):
         threads.each(solve, range(step.start, step.stop))

@@ -116,12 +116,10 @@ class Equations:
 def _gather(basis: Basis, design: Design, targets: Targets, data: Data, track: Track) -> Equations:
     width = len(design.kept) + len(basis.ramps)
 
-    def zeros() -> Equations:
-        return Equations(design, np.zeros((width, width)), np.zeros((targets.n_sums, width)))
-
-    def add(sums: Equations, runs: Iterable[slice]) -> Equations:
+    def summed(part: Data, runs: Iterable[slice]) -> Equations:
+        sums = Equations(design, np.zeros((width, width)), np.zeros((targets.n_sums, width)))
         for rows in runs:
-            X, Y, weights = data[rows].read()
+            X, Y, weights = part[rows].read()
             Phi, root = design.block(basis, X), np.sqrt(weights)
             if np.any(weights != 1):
                 Phi *= root[:, None]
@@ -131,17 +129,13 @@ def _gather(basis: Basis, design: Design, targets: Targets, data: Data, track: T
 
     if not basis.is_global_stage:
         runs = blocks(len(data), max(width, targets.width, data.X.shape[1]), min(width, 1024))
-        return add(zeros(), track(runs, "Summing over rows"))
+        return summed(data, track(runs, "Summing over rows"))
     # These sums are small, and Φ costs as much as its product: so each core takes its own rows.
-    total = zeros()
+    total = summed(data, [])
     for step in track(spans(len(data), _STEP_ROWS), "Summing over rows"):
-        runs = [
-            slice(step.start + s.start, step.start + s.stop)
-            for s in spans(step.stop - step.start, 512)
-        ]
-        total = sum(
-            threads.each(lambda part: add(zeros(), part), [runs[i::4] for i in range(4)]), total
-        )
+        rows = data[step]
+        runs = spans(len(rows), 512)
+        total = sum(threads.each(partial(summed, rows), [runs[i::4] for i in range(4)]), total)
     return total
 
 
@@ -218,7 +212,7 @@ class Reduced:
             V = linalg.whiten(L, Phi).reshape(*cases.shape, -1)
             values[cases] -= _left_out(V, holdout.removed[cases], residuals)
 
-        threads.each(leave_out, holdout.batches(len(L)), worthwhile=self.basis.is_global_stage)
+        threads.each(leave_out, holdout.batches(), worthwhile=self.basis.is_global_stage)
         return Solution(alpha, *design.unpack(self.basis, solved), holdout, values)
 
     def solve(self, alpha: float, holdout: Holdout) -> Solution:

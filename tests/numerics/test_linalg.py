@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from naive import rbf
 from scipy.sparse import csr_matrix
 
-from minlearn._numerics import linalg, sparse
+from minlearn._numerics import inversion, linalg, sparse
 from minlearn._numerics.iterative import conjugate_gradients
 
 LAYOUTS = [
@@ -38,14 +38,15 @@ def test_tiled_cholesky_equals_numpy(rng, monkeypatch, tile):
     close(linalg.solve(L, B), np.linalg.solve(G, B))
     close(linalg.inverse_diagonal(L, 140), np.linalg.inv(G).diagonal()[10:])
     close(linalg.inverse_root(L), np.linalg.inv(np.tril(L)).T)
-    P, coef, log_determinant = linalg.precision(G.copy(), B)
+    P, coef, log_determinant = inversion.precision(G.copy(), B)
     bordered = np.pad(G, (0, 1), constant_values=1.0)
     bordered[-1, -1] = 0.0
     expected = np.linalg.inv(bordered)[:-1, :-1]
     close(np.tril(P), np.tril(expected))
     close(coef, expected @ B)
     close(log_determinant, np.linalg.slogdet(bordered)[1])
-    assert linalg.precision(-G, B) is None
+    assert inversion.precision(-G, B) is None
+    close(inversion.whitener(G.copy()), np.linalg.inv(np.linalg.cholesky(G)))
 
 
 @pytest.mark.parametrize("tile", [4, 2048])
