@@ -17,7 +17,7 @@ WARPED_COLUMNS = 100  # the most that get asinh copies, which could double the c
 WEIGHTED_COLUMNS = 300  # the most that all get weights of their own, or a full metric
 ROWS_PER_COLUMN = 30  # with fewer, unequal weights must show that they beat equal ones
 BLOCK_ROWS = 600  # a step on one block then takes about 20 ms
-LEARNING_ROWS = 1200  # more move the weights little
+LEARNING_ROWS = 1200  # more move the weights little; twice as many for labels, which say less
 LEARNING_ENTRIES = 2**20  # and of very wide rows, fewer: down to one block
 ROWS_FOR_MORE_LEARNING = 40_000  # but each so many pay for as many again, up to four times
 

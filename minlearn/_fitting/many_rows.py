@@ -91,7 +91,8 @@ def corrected(draft: Draft, seed: int, track: Track) -> Draft:
     # Categories go first. Numbers go last, since a smooth fit serves their values' neighbours too.
     categories = features.source[: features.n_codes]
     by_levels(levels.recurring(cases.X, categories))
-    kernel, alpha = _local_distance(replace(rows, Y=rows.Y / unit), kernel, seed)
+    n_leaves = _LEARNING_LEAVES * (1 if problem.loss.regression else 2)  # labels say less
+    kernel, alpha = _local_distance(replace(rows, Y=rows.Y / unit), kernel, n_leaves, seed)
     forest = Forest.grow(coordinates(Z, kernel), limits.TREES, limits.LEAF_ROWS, seed)
     leaves, change, leverage = local.leaves(rows, kernel, alpha, forest, track)
     # Each row influences the global fit, and the residuals around it show that, reversed.
@@ -107,7 +108,9 @@ def corrected(draft: Draft, seed: int, track: Track) -> Draft:
     return draft._replace(scores=scores, corrections=tuple(kept))
 
 
-def _local_distance(rows: Sample, kernel: Learned, seed: int) -> tuple[Learned, float]:
+def _local_distance(
+    rows: Sample, kernel: Learned, n_leaves: int, seed: int
+) -> tuple[Learned, float]:
     """Learn a second distance, and its ``alpha``, on the residuals in a few leaves."""
     # What the global fit had no use for may still matter nearby, so w and b get a floor.
     columns = kernel.weights.copy()
@@ -117,7 +120,7 @@ def _local_distance(rows: Sample, kernel: Learned, seed: int) -> tuple[Learned, 
         weights[plain] += 0.15 * max(np.sum(weights * size), 1) / plain.sum() / size[plain]
     E = coordinates(rows.X, Learned(columns, kernel.amplitudes))
     forest, unit, blocks = Forest.grow(E, 1, limits.LEAF_ROWS, seed + 1), rows.weights.mean(), []
-    for leaf in np.unique(np.linspace(0, len(forest.edges) - 2, _LEARNING_LEAVES).astype(int)):
+    for leaf in np.unique(np.linspace(0, len(forest.edges) - 2, n_leaves).astype(int)):
         part = local.subset(rows, forest.rows(leaf))
         blocks.append(Block(part.X, part.Y, part.weights / unit, part.groups, "residuals"))
     # Residuals vary over half the length, and have little of the additive or linear left.

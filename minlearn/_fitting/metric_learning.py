@@ -50,7 +50,7 @@ def learn(settings: Settings, pool: Sample, sample: Sample, seed: int, track: Tr
         return Metric(encoding.encode(pool, kinds, scaling and "standard"), kernel)
     if scaling == "auto" and settings.use_unlabeled:  # the labels are too few to learn from
         return Metric(encoding.in_like_units(encoding.encode(pool, kinds, "robust")), kernel)
-    chosen = _learning_rows(sample, seed)
+    chosen = _learning_rows(sample, seed, labels=settings.task != "regression")
     features = encoding.encode(pool, kinds, "robust", codes=True)
     features = features[np.flatnonzero(np.ptp(features(chosen.X), axis=0))]
     fewest = limits.FEWEST_TO_LEARN if scaling == "auto" else 6
@@ -94,10 +94,11 @@ def learn(settings: Settings, pool: Sample, sample: Sample, seed: int, track: Tr
     return Metric(features, at.kernel(), at.alpha * float(unit), optimism, warp)
 
 
-def _learning_rows(sample: Sample, seed: int) -> Sample:
+def _learning_rows(sample: Sample, seed: int, labels: bool) -> Sample:
     """Take the rare rows, then random ones. Sorting first makes the rows' order irrelevant."""
     rare = sampling.rare(sample)
-    size = limits.LEARNING_ROWS * min(1 + len(sample) // limits.ROWS_FOR_MORE_LEARNING, 4)
+    fewest = 2 if labels and len(sample) >= 2 * limits.LEARNING_ROWS else 1
+    size = limits.LEARNING_ROWS * min(fewest + len(sample) // limits.ROWS_FOR_MORE_LEARNING, 4)
     size = max(min(size, limits.LEARNING_ENTRIES // sample.X.shape[1]), limits.BLOCK_ROWS)
     near = sample.last(4 * size)
     order = sorted_order(near.X)[np.random.default_rng(seed).permutation(len(near))]
