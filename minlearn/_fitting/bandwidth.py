@@ -9,7 +9,7 @@ from .._core.features import moments
 from .._core.holdout import capped
 from .._core.kernels import Kernel, Radial
 from .._core.sample import Sample
-from .._numerics import Array, inversion, linalg, neighbors
+from .._numerics import Array, linalg, neighbors, splines
 from .._numerics.distances import SQUARES, distance_matrix
 from .._solvers.problem import Problem, Solution
 from .._solvers.routes import holdout_for, solver_for
@@ -65,10 +65,10 @@ def _stretches(problem: Problem, alpha: float) -> Array:
     def cost(x: Array) -> tuple[float, Array]:
         stretches, spread = np.exp(x[1:]), x[1:] - x[1:].mean()
         V, ridge = Z * stretches, np.exp(x[0]) * weights.mean() / weights
-        solved = inversion.precision(linalg.add_to_diagonal(kernel.matrix(V, V), ridge), T)
-        if solved is None:
+        P = kernel.matrix(V, V)
+        if (spline := splines.solve(P, ridge, T, keep_inverse=True)) is None:
             return 1e10, x
-        P, coef, log_determinant = solved
+        coef, _, _, log_determinant = spline
         misfits = np.abs(np.sum(coef * T, axis=0)) + 1e-12
         M = linalg.mirror(P) - (n - 1) * linalg.matmul(coef / misfits, coef.T) / len(misfits)
         r = distance_matrix(V, V)

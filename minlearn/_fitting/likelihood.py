@@ -23,7 +23,7 @@ import numpy as np
 from .._core import Track, limits, untracked
 from .._core.kernels import Learned
 from .._core.link import log_softplus, softmax
-from .._numerics import Array, inversion, linalg, threads
+from .._numerics import Array, linalg, splines, threads
 from .._numerics.learned_sum import Pairs
 
 _LEAST_NOISE = 1e-5  # of a typical distance; below this, rounding would steer the search
@@ -61,27 +61,26 @@ class Block:
         self.pairs, self.Y, self.weights, self.task = Pairs(Z), Y, weights, task
         self.same_group = None if groups is None else np.tril(groups[:, None] == groups)
 
-    def solve(self, at: Weights) -> tuple[Array, Array, float] | None:
-        """Return the rows' `precision` P, the coefficients PY, and the log-determinant."""
+    def solve(self, at: Weights) -> tuple[Array, splines.Spline | None]:
+        """Return the lower triangle of the inverse P, and the fit if there is one."""
         G = self.pairs.measure(at.columns, at.scalars[:3])
         if self.same_group is not None:
             G += at.scalars[_GROUP] * self.same_group
-        linalg.make_definite(G)
-        return inversion.precision(linalg.add_to_diagonal(G, at.alpha / self.weights), self.Y)
+        return G, splines.solve(G, at.alpha / self.weights, self.Y, keep_inverse=True)
 
     def cost(self, at: Weights) -> tuple[float, Array] | None:
         """Return −log likelihood, and its slopes in the logs of w, b, c, d and the scalars."""
-        if (solved := self.solve(at)) is None:
+        P, spline = self.solve(at)
+        if spline is None:
             return None
-        P, coef, log_determinant = solved
+        coef, _, pivots, log_determinant = spline
         if self.task == "regression":  # at the best overall variance; several targets count as one
             freedom, misfit, by_slope = len(P) - 1, np.sum(coef * self.Y) + 1e-9, 0.0
             value = (freedom * np.log(misfit) + log_determinant) / 2
             M = linalg.add_gram(P, coef, -freedom / misfit)
         else:
-            pivots = linalg.mirror(P).diagonal()[:, None]
             value, pull, by_slope = self._left_out(coef / pivots, at.scalars[_SLOPE])
-            M = _through_inverse(P, coef, pull / pivots, pivots)
+            M = _through_inverse(linalg.mirror(P), coef, pull / pivots, pivots)
         by_column, by_amplitude = self.pairs.slopes(at.columns, at.scalars[:3], M)
         by_noise = np.sum(M.diagonal() / self.weights) / 2
         by_group = 0.0 if self.same_group is None else M[self.same_group].sum() - M.trace() / 2
@@ -135,10 +134,12 @@ class Rows:
 def _through_inverse(P: Array, coef: Array, pull: Array, pivots: Array) -> Array:
     """Return M = ucᵀ + cuᵀ − 2PDP: a change in G moves both the coefficients c and the pivots."""
     u, D = linalg.matmul(P, pull), np.sum(pull * coef / pivots, axis=1)
-    M = linalg.matmul(np.c_[u, coef], np.c_[coef, u].T)
-    for sign in np.unique(np.sign(D)):
-        rows = np.sign(D) == sign
-        linalg.add_gram(M, (P[rows] * np.sqrt(np.abs(D[rows, None]))).T, -2 * sign)
+    M = linalg.matmul(np.hstack([u, coef]), np.hstack([coef, u]).T)
+    order, n_negative = np.argsort(D >= 0, kind="stable"), np.count_nonzero(D < 0)
+    V = P.take(order, axis=0)
+    V *= np.sqrt(np.abs(D[order, None]))
+    linalg.add_gram(M, V[:n_negative].T, 2.0)
+    linalg.add_gram(M, V[n_negative:].T, -2.0)
     return M
 
 

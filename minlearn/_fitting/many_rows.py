@@ -126,5 +126,7 @@ def _local_distance(
     # Residuals vary over half the length, and have little of the additive or linear left.
     center = Weights(columns * np.array([[4], [2], [0.3], [0.3], [1]]), np.full(6, 0.3))
     prior = Prior(center, np.arange(len(sizes)), np.full(len(sizes), 0.7), 0.4)
-    at = maximize(blocks, prior, _STEPS)[0]
+    # Keep two digits, or rounding in the residuals would move rows from one leaf to another.
+    parts = map(np.frexp, maximize(blocks, prior, _STEPS)[0])
+    at = Weights(*(np.ldexp(np.round(64 * fraction) / 64, power) for fraction, power in parts))
     return at.kernel(), at.alpha * unit

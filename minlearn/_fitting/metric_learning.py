@@ -155,9 +155,9 @@ def _warp(rows: Rows, at: Weights) -> BoxCox | None:
     options, part = BoxCox.options(rows.Y[:, 0]), rows.parts()[0]
     warped = np.column_stack([option(rows.Y)[:, 1] for option in options])
     spread = warped[part].std(axis=0)
-    if not spread.all() or (solved := replace(rows, Y=warped).block(part).solve(at)) is None:
+    if not spread.all() or (spline := replace(rows, Y=warped).block(part).solve(at)[1]) is None:
         return None
-    misfits = np.sum(solved[1] * (warped[part] - warped[part].mean(axis=0)), axis=0)
+    misfits = np.sum(spline.coef * (warped[part] - warped[part].mean(axis=0)), axis=0)
     scores = [option.log_slope(rows.Y[part]).sum() for option in options]
     scores -= len(part) / 2 * np.log(misfits)
     best = int(scores.argmax())

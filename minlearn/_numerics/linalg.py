@@ -25,6 +25,7 @@ EPS = float(np.finfo(np.float64).eps)
 _TILE = 2048  # large enough for full speed
 _TINY = 5000  # multiply-adds, which take less time than the call to BLAS
 _LONGEST_CALL = 2e10  # multiply-adds: about half a second
+_ABOVE = ~np.tri(128, dtype=bool)  # the diagonal, in a tile that is transposed within the cache
 
 
 def address(name: str) -> int:
@@ -114,9 +115,9 @@ def add_gram(G: Array, A: Array, scale: float = 1.0) -> Array:
 
 def mirror(G: Array) -> Array:
     """Copy the lower triangle of G into the upper one, in place."""
-    for tile in spans(len(G), 128):
-        corner = np.tril(G[tile, tile])
-        G[tile, tile] = corner + np.tril(corner, -1).T
+    for tile in spans(len(G), len(_ABOVE)):
+        corner = G[tile, tile]
+        np.copyto(corner, corner.T, where=_ABOVE[: len(corner), : len(corner)])
         G[tile, tile.stop :] = G[tile.stop :, tile].T
     return G
 
@@ -258,7 +259,7 @@ def make_definite(K: Array) -> Array:
     """
     constant = np.abs(K[:, 0] - K[0, 0]).mean() or 1.0
     shift, ones = K[:, 0] - (K[0, 0] + constant) / 2, np.ones(len(K))
-    matmul(np.array([shift, ones]).T, np.array([ones, shift]), add_to=K, scale=-1.0)
+    matmul(np.c_[shift, ones], np.c_[ones, shift].T, add_to=K, scale=-1.0)
     return shift
 
 

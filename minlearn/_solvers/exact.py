@@ -6,14 +6,13 @@ the residual cᵢ / Pᵢᵢ (Rifkin and Lippert, 2007), and leaving out a group 
 """
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
 from .._core import limits
 from .._core.holdout import Holdout, capped
 from .._core.sample import Sample
-from .._numerics import Array, inversion, linalg
+from .._numerics import Array, linalg
 from .._numerics.iterative import conjugate_gradients
 from .problem import Problem, Solution
 
@@ -31,9 +30,10 @@ class Exact:
     ) -> None:
         self.K, self.encode, self.intercept = K, encode, intercept
         self.T, self.weights = sample.mean(encode), sample.weights
-        self._size = abs(K.mean()) if spline else K.diagonal().mean()
+        size = abs(K.mean()) if spline else K.diagonal().mean()
+        self.unit = float(size * capped(self.weights).mean()) or 1.0
         self._shift = linalg.make_definite(K) if spline else np.zeros(len(K))
-        self._sides = np.column_stack([self.T, np.ones(len(K))]) if intercept else self.T
+        self._sides = np.c_[self.T, np.ones(len(K))] if intercept else self.T
         self._spectrum: tuple[Array, Array] | None = None
 
     @classmethod
@@ -42,11 +42,6 @@ class Exact:
         basis, encode = problem.basis, problem.loss.targets.encode
         K = basis.kernel.matrix(problem.Z, basis.points, lower)
         return cls(K, problem.sample, encode, basis.intercept, basis.penalty == "spline")
-
-    @cached_property
-    def unit(self) -> float:
-        """The size of ``alpha`` that rivals the kernel."""
-        return float(self._size * capped(self.weights).mean()) or 1.0
 
     def diagonalize(self) -> None:
         """Pay for about eight solves, after which each ``alpha`` costs only O(N²)."""
@@ -61,14 +56,7 @@ class Exact:
         values, Q = self._spectrum
         if values[0] + alpha <= len(Q) * linalg.EPS * values[-1]:
             return None
-        return self._by_root(Q / np.sqrt(values + alpha), alpha, holdout)
-
-    def solve_small(self, alpha: float, holdout: Holdout) -> Solution | None:
-        """Solve in K's own memory by an explicit inverse, which is quickest on few rows."""
-        root = inversion.whitener(linalg.add_to_diagonal(self.K, alpha / self.weights))
-        return None if root is None else self._by_root(root.T, alpha, holdout)
-
-    def _by_root(self, root: Array, alpha: float, holdout: Holdout) -> Solution:
+        root = Q / np.sqrt(values + alpha)
         solved = linalg.matmul(root, linalg.matmul(root.T, self._sides))
         inverse = linalg.squared_norms(root)[holdout.places] if holdout.groups is None else root
         return self._finish(alpha, solved, holdout, inverse)

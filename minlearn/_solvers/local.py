@@ -11,7 +11,7 @@ from .._core.corrections import Leaves
 from .._core.holdout import Holdout
 from .._core.kernels import Learned
 from .._core.sample import Sample
-from .._numerics import Array, threads
+from .._numerics import Array, splines, threads
 from .._numerics.forest import Forest, closeness
 from .._numerics.memory import spans
 from .exact import Exact
@@ -26,6 +26,17 @@ def subset(rows: Sample, at: Array) -> Sample:
     return Sample.unmerged(rows.X.take(at, axis=0), rows.Y[at], rows.row_weights[at], groups)
 
 
+def _spline(K: Array, rows: Sample, at: Array, alpha: float) -> tuple[Array, Array, Array] | None:
+    """Return one leaf's coefficients, intercept and held-out answers."""
+    if rows.groups is None:
+        spline = splines.solve(K, alpha / rows.row_weights[at], Y := rows.Y[at])
+        return spline and (spline.coef, spline.intercept, Y - spline.coef / spline.pivots)
+    part = subset(rows, at)
+    holdout = Holdout(part, part.place, part.weights, part.groups)
+    solution = Exact(K, part, spline=True).solve_once(alpha, holdout)
+    return solution and (solution.coef, solution.intercept, solution.held_out)
+
+
 def leaves(
     rows: Sample, kernel: Learned, alpha: float, forest: Forest, track: Track
 ) -> tuple[Leaves, Array, float]:
@@ -34,20 +45,19 @@ def leaves(
     coef, intercepts = np.zeros((len(members), width)), np.zeros((n_leaves, width))
     held_out, weights = np.zeros_like(coef), np.full(len(coef), _UNSOLVED)
     nugget = 0.1 * alpha / float(np.median(rows.weights))  # keeps a coincident row's weight finite
+    all_groups = rows.place if rows.groups is None else rows.groups
 
     def solve(leaf: int) -> None:
         """A leaf that cannot be solved keeps its zeros, which leaves the global fit as it is."""
-        part, span = subset(rows, forest.rows(leaf)), slice(*forest.edges[leaf : leaf + 2])
-        groups = part.place if part.groups is None else part.groups
-        if not np.ptp(groups):
+        at, span = forest.rows(leaf), slice(*forest.edges[leaf : leaf + 2])
+        Z, groups = rows.X.take(at, axis=0), all_groups[at]
+        if groups.min() == groups.max():
             return
-        K = kernel.matrix(part.X, part.X, lower=True)
+        K = kernel.matrix(Z, Z, lower=True)
         surrounded = closeness(K, nugget, groups)
-        holdout = Holdout(part, part.place, part.weights, part.groups)
-        solution = Exact(K, part, spline=True).solve_small(alpha, holdout)
-        if solution is not None and np.isfinite(solution.held_out).all():
-            coef[span], intercepts[leaf] = solution.coef, solution.intercept
-            held_out[span], weights[span] = solution.held_out, surrounded
+        fitted = _spline(K, rows, at, alpha)
+        if fitted is not None and np.isfinite(fitted[-1]).all():
+            (coef[span], intercepts[leaf], held_out[span]), weights[span] = fitted, surrounded
 
     for step in track(spans(n_leaves, _LEAVES_A_STEP), "Solving the leaves"):
         threads.each(solve, range(step.start, step.stop))

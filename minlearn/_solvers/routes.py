@@ -92,8 +92,7 @@ def solve_reduced(
         best = choose_alpha(solver, holdout, problem.loss, alphas, track).solution
         assert best is not None
         # A freely chosen alpha is one of many that would do, and not worth a long second pass.
-        free = problem.basis.is_global_stage or not (alphas.values or alphas.least)
-        lenient = free and len(problem.data) > limits.FEWEST_SAMPLED
+        lenient = not (alphas.values or alphas.least) and len(problem.data) > limits.FEWEST_SAMPLED
         if best.rounding <= (100 if lenient else 1) * TRUSTED:
             return Solved(problem.basis, best, solver.equations)
         alphas = Alphas.given(best.alpha)

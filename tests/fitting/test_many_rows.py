@@ -14,6 +14,7 @@ from minlearn._core import limits, untracked
 from minlearn._core.corrections import Leaves, coordinates
 from minlearn._core.kernels import Learned
 from minlearn._core.sample import Sample
+from minlearn._fitting import many_rows
 from minlearn._numerics import memory
 from minlearn._numerics.forest import Forest
 from minlearn._solvers import levels, local
@@ -79,6 +80,15 @@ def test_a_leaf_that_will_not_factorise_adds_nothing():
     rows, forest = Sample.unmerged(Z, y[:, None], np.ones(40)), Forest.grow(Z, 2, 15, seed=0)
     leaves, held_out, _ = local.leaves(rows, KERNEL, -99.0, forest, untracked)
     close([leaves(Z, Z), held_out], 0, 0)
+
+
+def test_rounding_in_the_residuals_leaves_their_distance_as_it_is(rng):
+    Z, y = ripples(60)
+    rows = (
+        Sample.unmerged(Z, each[:, None], np.ones(60)) for each in (y, y + 1e-8 * rng.random(60))
+    )
+    (a, alpha), (b, other) = (many_rows._local_distance(each, KERNEL, 2, 0) for each in rows)
+    np.testing.assert_equal([a.weights, a.amplitudes, alpha], [b.weights, b.amplitudes, other])
 
 
 @pytest.mark.parametrize("columns", [(0,), (0, 1)])

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from naive import rbf
 from scipy.sparse import csr_matrix
 
-from minlearn._numerics import inversion, linalg, sparse
+from minlearn._numerics import linalg, sparse, splines
 from minlearn._numerics.iterative import conjugate_gradients
 
 LAYOUTS = [
@@ -38,15 +38,23 @@ def test_tiled_cholesky_equals_numpy(rng, monkeypatch, tile):
     close(linalg.solve(L, B), np.linalg.solve(G, B))
     close(linalg.inverse_diagonal(L, 140), np.linalg.inv(G).diagonal()[10:])
     close(linalg.inverse_root(L), np.linalg.inv(np.tril(L)).T)
-    P, coef, log_determinant = inversion.precision(G.copy(), B)
-    bordered = np.pad(G, (0, 1), constant_values=1.0)
+
+
+@pytest.mark.parametrize("n", [2, 48, 110])
+@pytest.mark.parametrize("keep_inverse", [False, True])
+def test_small_spline_equals_the_bordered_system(rng, n, keep_inverse):
+    x, Y, ridge = rng.normal(size=n), rng.normal(size=(n, 3)), rng.uniform(0.1, 1, n)
+    K = -np.abs(x[:, None] - x)
+    bordered = np.pad(K + np.diag(ridge), (0, 1), constant_values=1.0)
     bordered[-1, -1] = 0.0
-    expected = np.linalg.inv(bordered)[:-1, :-1]
-    close(np.tril(P), np.tril(expected))
-    close(coef, expected @ B)
-    close(log_determinant, np.linalg.slogdet(bordered)[1])
-    assert inversion.precision(-G, B) is None
-    close(inversion.whitener(G.copy()), np.linalg.inv(np.linalg.cholesky(G)))
+    inverse = np.linalg.inv(bordered)[:, :-1]
+    spline = splines.solve(P := np.tril(K), ridge, Y, keep_inverse)
+    close(np.vstack([spline.coef, spline.intercept]), inverse @ Y)
+    close(spline.pivots[:, 0], inverse.diagonal())
+    close(spline.log_determinant, np.linalg.slogdet(bordered)[1])
+    if keep_inverse:
+        close(P, np.tril(inverse[:-1]))
+    assert splines.solve(K, -99 * ridge, Y) is None
 
 
 @pytest.mark.parametrize("tile", [4, 2048])
