@@ -1,18 +1,12 @@
 """What a large model adds to its global fit: the effects of rare levels, and local fits."""
 
-import itertools
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
 
 import numpy as np
 
-from .._numerics import Array, linalg, threads
-from .._numerics.dispatch import frozen
-from .._numerics.distances import tiled
-from .._numerics.forest import Forest, closeness
+from .._numerics import Array, learned_sum, threads
+from .._numerics.forest import Forest
 from .._numerics.memory import spans
-from . import Cached
 from .features import CODE_GAIN
 from .kernels import Learned
 
@@ -51,7 +45,7 @@ def coordinates(Z: Array, kernel: Learned) -> Array:
 
 
 @dataclass(frozen=True)
-class Leaves(Cached):
+class Leaves:
     """Exact fits in the leaves of a few random trees. A row's answers are blended by closeness."""
 
     kernel: Learned
@@ -62,20 +56,11 @@ class Leaves(Cached):
     nugget: float
 
     def __post_init__(self) -> None:
-        if self.Z.shape[1] != self.kernel.weights.shape[1]:
-            raise ValueError("The leaves' rows do not match their distance.")
-
-    @cached_property
-    def _leaf(self) -> Callable[[int], tuple[Array, Array]]:
-        """Prepare a leaf's tiles and coefficients when it is first visited."""
-        forest, Z, coef = self.forest, self.Z, self.coef
-
-        @cache
-        def prepare(leaf: int) -> tuple[Array, Array]:
-            tiles = frozen(tiled(Z.take(forest.rows(leaf), axis=0)))
-            return tiles, coef[forest.edges[leaf] : forest.edges[leaf + 1]]
-
-        return prepare
+        # The compiled loops check no bounds, so the parts of a loaded model must fit together.
+        edges, rows = self.forest.edges, len(self.coef)
+        in_order = edges[0] == 0 and edges[-1] == rows and np.all(np.diff(edges) > 0)
+        if not in_order or self.Z.shape[1] != self.kernel.weights.shape[1]:
+            raise ValueError("The leaves' rows do not match their distance or their coefficients.")
 
     def __call__(self, X: Array, Z: Array) -> Array:
         """Return the blended answers of the leaves that each row falls in."""
@@ -84,17 +69,15 @@ class Leaves(Cached):
         answers, weights = np.empty((len(leaves), self.coef.shape[1])), np.empty((len(leaves), 1))
 
         def visit(visits: Array) -> None:
-            rows, sums = Z[visits % len(Z)], np.zeros((len(visits), self.coef.shape[1]))
-            at = leaves[visits]
-            edges = [0, *(np.flatnonzero(np.diff(at)) + 1).tolist(), len(at)]
-            for first, stop in itertools.pairwise(edges):
-                tiles, coef = self._leaf(int(at[first]))
-                values = self.kernel.fill(rows[first:stop], tiles, len(coef))
-                linalg.matmul(values, coef, add_to=sums[first:stop])
-                weights[visits[first:stop], 0] = closeness(values, self.nugget)
+            at, rows = leaves[visits], Z.take(visits % len(Z), axis=0)
+            visited, starts = np.unique(at, return_index=True)
+            members = self.Z.take(self.forest.table(visited), axis=0)
+            distance = self.kernel.weights, self.kernel.amplitudes
+            K = learned_sum.fill_runs(rows, np.append(starts, len(at)), members, *distance)
+            sums, weights[visits, 0] = self.forest.answers(at, K, self.coef, self.nugget)
             answers[visits] = sums + self.intercepts[at]
 
-        threads.each(visit, [order[part] for part in spans(len(order), 1024)])
+        threads.each(visit, [order[part] for part in spans(len(order), 512)])
         shape = -1, len(Z)
         total = (answers * weights).reshape(*shape, answers.shape[1]).sum(axis=0)
         return total / weights.reshape(shape).sum(axis=0)[:, None]

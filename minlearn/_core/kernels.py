@@ -251,21 +251,21 @@ class Learned(Kernel):
     amplitudes: Array  # (3,)
     is_distance, definite = True, True
 
-    def fill(self, X: Array, tiles: Array, count: int, lower: bool = False) -> Array:
+    def _fill(self, X: Array, tiles: Array, count: int, lower: bool = False) -> Array:
         """Return `matrix` against `count` references that are already tiled."""
         out = (np.zeros if lower else np.empty)((1, len(X), count))
         return learned_sum.fill(X, tiles, self.weights, self.amplitudes, lower, out)
 
     def matrix(self, X: Array, Z: Array, lower: bool = False) -> Array:
         """Return a new (n, K) array of −δ; `lower` leaves the upper triangle out."""
-        return self.fill(X, distances.tiled(Z), len(Z), lower)
+        return self._fill(X, distances.tiled(Z), len(Z), lower)
 
     def expansion(self, Z: Array, coef: Array) -> Expansion:
         """Prepare the function X ↦ ``matrix(X, Z) @ coef``."""
         tiles = frozen(distances.tiled(Z))
 
         def block(X: Array) -> Array:
-            return linalg.matmul(self.fill(X, tiles, len(Z)), coef)
+            return linalg.matmul(self._fill(X, tiles, len(Z)), coef)
 
         def in_blocks(X: Array) -> Array:
             parts = [X[rows] for rows in spans(len(X), 256)]

@@ -7,6 +7,7 @@ import numpy as np
 
 from . import Array, threads
 from .dispatch import compiled, frozen
+from .memory import spans
 
 _DIRECTION_ROWS = 128  # of a node; a rough direction is wanted, so that the trees differ
 
@@ -33,22 +34,21 @@ class Forest:
         members = np.tile(np.arange(len(E), dtype=np.int32), n_trees)
         edges = np.arange(n_trees * n_leaves + 1) * len(E) // n_leaves
 
-        def split(job: tuple[int, int]) -> list[tuple[int, int]]:
-            """Share the rows of the leaves first:stop between the two halves of those."""
-            first, stop = job
-            middle, at = (first + stop) // 2, node(first, stop)
-            rows, cut = members[edges[first] : edges[stop]], edges[middle] - edges[first]
-            some = E.take(rows[picks[at] % len(rows)], axis=0)
-            some, direction = some - some.mean(axis=0), directions[at]
-            for _ in range(2):  # steps of the power method
-                direction = np.einsum("i,ij->j", np.einsum("ij,j->i", some, direction), some)
-                direction /= np.abs(direction).max() or 1.0
-            along = np.einsum("ij,j->i", E.take(rows, axis=0), direction)
-            order = np.argpartition(along, cut)
-            directions[at] = direction
-            thresholds[at] = (along[order[:cut]].max() + along[order[cut]]) / 2
-            children[at], rows[:] = (node(first, middle), node(middle, stop)), rows[order]
-            return [(a, b) for a, b in ((first, middle), (middle, stop)) if b - a > 1]
+        def split(jobs: list[tuple[int, int]]) -> list[tuple[int, int]]:
+            """Share the rows of each run of leaves first:stop between its two halves."""
+            firsts, stops = edges[np.transpose(jobs)][:, :, None]
+            nodes, halves = [node(*job) for job in jobs], []
+            some = E.take(members[firsts + picks[nodes] % (stops - firsts)], axis=0)
+            directions[nodes] = _leading(some, directions[nodes])
+            for at, (first, stop) in zip(nodes, jobs, strict=True):
+                middle = (first + stop) // 2
+                rows, cut = members[edges[first] : edges[stop]], edges[middle] - edges[first]
+                along = np.einsum("ij,j->i", E.take(rows, axis=0), directions[at])
+                order = np.argpartition(along, cut)
+                thresholds[at] = (along[order[:cut]].max() + along[order[cut]]) / 2
+                children[at], rows[:] = (node(first, middle), node(middle, stop)), rows[order]
+                halves += [(a, b) for a, b in ((first, middle), (middle, stop)) if b - a > 1]
+            return halves
 
         def node(first: int, stop: int) -> int:
             """Number a node after the gap between leaves at which it cuts."""
@@ -57,8 +57,9 @@ class Forest:
         jobs = [(tree * n_leaves, (tree + 1) * n_leaves) for tree in range(n_trees)]
         roots = np.array([node(*job) for job in jobs])
         while jobs:
-            large = len(E) * n_trees > 10_000 * len(jobs)
-            jobs = [job for halves in threads.each(split, jobs, worthwhile=large) for job in halves]
+            shares = [jobs[part] for part in spans(len(jobs), min(math.ceil(len(jobs) / 4), 64))]
+            large = len(E) * n_trees > 2000 * len(jobs)
+            jobs = [job for halves in threads.each(split, shares, large) for job in halves]
         return cls(roots, directions, thresholds, children, members, edges)
 
     def rows(self, leaf: int) -> Array:
@@ -74,28 +75,60 @@ class Forest:
             at = np.where(at < 0, at, self.children[nodes, right.astype(np.intp)])
         return ~at
 
+    def table(self, leaves: Array) -> Array:
+        """Return the (leaves, size) rows of some leaves; the smaller ones are padded with any."""
+        starts, stops = self.edges[leaves], self.edges[leaves + 1]
+        return self.members.take(starts[:, None] + np.arange((stops - starts).max()), mode="clip")
+
+    def answers(self, leaves: Array, K: Array, coef: Array, nugget: float) -> tuple[Array, Array]:
+        """Return each row's expansion in its leaf, and its `closeness`, from −δ to the `table`."""
+        sums, powers = np.zeros((len(K), coef.shape[1])), np.empty(len(K))
+        bounds = self.edges[leaves], self.edges[leaves + 1]
+        _answers(*map(frozen, (*bounds, K, coef)), nugget, sums, powers)
+        return sums, np.sqrt(powers) + 1e-300
+
+
+def _leading(rows: Array, directions: Array) -> Array:
+    """Take two steps of the power method, for a stack of (rows, columns) samples."""
+    rows = rows - rows.mean(axis=1, keepdims=True)
+    for _ in range(2):
+        directions = np.einsum("ni,nij->nj", np.einsum("nij,nj->ni", rows, directions), rows)
+        sizes = np.abs(directions).max(axis=1, keepdims=True)
+        directions /= np.where(sizes > 0, sizes, 1.0)
+    return directions
+
 
 @compiled
-def _inverse_powers(K: Array, nugget: float, groups: Array, sums: Array) -> None:
+def _answers(
+    starts: Array, stops: Array, K: Array, coef: Array, nugget: float, sums: Array, powers: Array
+) -> None:
+    for i in range(len(K)):
+        own, total = coef[starts[i] : stops[i]], 0.0
+        for j in range(len(own)):
+            total += (nugget - K[i, j]) ** -4
+        powers[i] = total
+        for t in range(coef.shape[1]):
+            total = 0.0
+            for j in range(len(own)):
+                total += K[i, j] * own[j, t]
+            sums[i, t] = total
+
+
+@compiled
+def _powers_within(K: Array, nugget: float, groups: Array, powers: Array) -> None:
     for i in range(len(K)):
         total = 0.0
-        if len(groups):
-            for j in range(i):
-                term = (nugget - K[i, j]) ** -4 if groups[i] != groups[j] else 0.0
-                total += term
-                sums[j] += term
-        else:
-            for j in range(K.shape[1]):
-                total += (nugget - K[i, j]) ** -4
-        sums[i] = total
+        for j in range(i):
+            term = (nugget - K[i, j]) ** -4 if groups[i] != groups[j] else 0.0
+            total += term
+            powers[j] += term
+        powers[i] = total
 
 
-def closeness(K: Array, nugget: float, groups: Array | None = None) -> Array:
-    """Return how well a leaf surrounds each row, from −δ to the leaf's rows.
+def closeness(K: Array, nugget: float, groups: Array) -> Array:
+    """Return how well other groups of a leaf surround each row, from the lower triangle of −δ.
 
     It is √Σδ⁻⁴, and stands in for a power of 1 / variance, which would need the leaf's factor.
-    With `groups`, K is the lower triangle among the leaf's own rows, and no group counts itself.
     """
-    sums, labels = np.empty(len(K)), np.arange(0) if groups is None else groups
-    _inverse_powers(frozen(K), nugget, frozen(labels), sums)
-    return np.sqrt(sums) + 1e-300
+    _powers_within(frozen(K), nugget, frozen(groups), powers := np.empty(len(K)))
+    return np.sqrt(powers) + 1e-300

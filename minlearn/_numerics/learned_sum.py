@@ -95,6 +95,21 @@ def fill(
 
 
 @compiled
+def _fill_runs(
+    edges: Array, X: Array, tiles: Array, weights: Array, amplitudes: Array, lower: bool, out: Array
+) -> None:
+    for k in range(len(tiles)):
+        _fill(edges[k], edges[k + 1], X, tiles[k : k + 1], weights, amplitudes, lower, out)
+
+
+def fill_runs(X: Array, edges: Array, Z: Array, weights: Array, amplitudes: Array) -> Array:
+    """Return −δ from each run of X's rows, between two `edges`, to its own references in Z."""
+    out = np.empty((1, len(X), Z.shape[1]))
+    _fill_runs(*map(frozen, (edges, X, Z.swapaxes(1, 2), weights, amplitudes)), False, out)
+    return out[0]
+
+
+@compiled
 def _slopes(
     Zt: Array, caps: Array, amplitudes: Array, M: Array, planes: Array, by_weight: Array,
     by_amplitude: Array,

@@ -115,6 +115,5 @@ def solve(K: Array, ridge: Array, Y: Array, keep_inverse: bool = False) -> Splin
     sums = sides.sum(axis=1)
     means = sums[:-1] / sums[-1]
     coef = sides[:-1].T - sides[-1, :, None] * means
-    return Spline(
-        coef, means - (shift[:, None] * coef).sum(axis=0), pivots[:, None], log_determinant
-    )
+    intercept = means - (shift[:, None] * coef).sum(axis=0)
+    return Spline(coef, intercept, pivots[:, None], log_determinant)

@@ -84,9 +84,8 @@ def test_a_leaf_that_will_not_factorise_adds_nothing():
 
 def test_rounding_in_the_residuals_leaves_their_distance_as_it_is(rng):
     Z, y = ripples(60)
-    rows = (
-        Sample.unmerged(Z, each[:, None], np.ones(60)) for each in (y, y + 1e-8 * rng.random(60))
-    )
+    nudged = y + 1e-8 * rng.random(60)
+    rows = [Sample.unmerged(Z, each[:, None], np.ones(60)) for each in (y, nudged)]
     (a, alpha), (b, other) = (many_rows._local_distance(each, KERNEL, 2, 0) for each in rows)
     np.testing.assert_equal([a.weights, a.amplitudes, alpha], [b.weights, b.amplitudes, other])
 
@@ -95,9 +94,8 @@ def test_rounding_in_the_residuals_leaves_their_distance_as_it_is(rng):
 def test_level_effects_are_shrunken_means(rng, columns):
     X, groups = rng.integers(4, size=(60, 2)).astype(float), np.arange(60) // 2
     y, X[:5, 0] = X[:, 0] + rng.normal(size=60), np.nan
-    effects, held_out = levels.effects(
-        Sample.unmerged(X, y[:, None], np.ones(60), groups), X, columns
-    )
+    rows = Sample.unmerged(X, y[:, None], np.ones(60), groups)
+    effects, held_out = levels.effects(rows, X, columns)
     cells = np.nan_to_num(X[:, columns], nan=9)
     same = (cells[:, None] == cells).all(axis=2)
     shrinkage = same @ y / effects(X, X)[:, 0] - same.sum(axis=1)
