@@ -90,17 +90,11 @@ def hard_cases():
     rng = np.random.default_rng(0)
     for n_rows in (200, 800):
         X = rng.normal(size=(n_rows + 3000, 20))
-        noise = rng.normal(size=len(X))
-        radius = (X**2).sum(axis=1) - 19.3 + 4 * noise
-        yield (
-            f"sum of 20 features + noise, {n_rows} rows",
-            X,
-            X.sum(axis=1) + 4 * noise,
-            False,
-            n_rows,
-        )
+        noise = 4 * rng.normal(size=len(X))
+        total, radius = X.sum(axis=1) + noise, (X**2).sum(axis=1) - 19.3 + noise
+        yield f"sum of 20 features + noise, {n_rows} rows", X, total, False, n_rows
         yield f"radius of 20 features + noise, {n_rows} rows", X, radius, False, n_rows
-        yield f"sign of that sum, {n_rows} rows", X, X.sum(axis=1) + 4 * noise > 0, True, n_rows
+        yield f"sign of that sum, {n_rows} rows", X, total > 0, True, n_rows
         yield f"sign of that radius, {n_rows} rows", X, radius > 0, True, n_rows
     for name in (
         "regression/concrete",
@@ -116,13 +110,8 @@ def hard_cases():
     yield "none of 5,000 columns, 200 rows", X, rng.normal(size=1200), False, 200
     factors = rng.normal(size=(1200, 10))
     X = 3 * X + factors @ rng.normal(size=(10, 5000))
-    yield (
-        "10 factors in 5,000 columns, 200 rows",
-        X,
-        np.sin(factors[:, 0]) + factors[:, 1],
-        False,
-        200,
-    )
+    y = np.sin(factors[:, 0]) + factors[:, 1]
+    yield "10 factors in 5,000 columns, 200 rows", X, y, False, 200
     for name in ("classification/optdigits", "ssl/uspst"):
         yield f"{name.split('/')[1]} (images)", *load(name), True, 1200
 
@@ -158,21 +147,16 @@ def misleading(rng):
     """Problems whose clusters run across the classes."""
     X = rng.normal(size=(1000, 2)) * [3, 0.15] + np.outer(rng.integers(4, size=1000), [0, 2])
     yield "stripes across the boundary", X, X[:, 0] > 0
-    X = rng.normal(size=(1000, 10)) + 4 * rng.normal(size=(6, 10))[rng.integers(6, size=1000)] * (
-        np.arange(10) > 0
-    )
+    X, centers = rng.normal(size=(1000, 10)), 4 * rng.normal(size=(6, 10))
+    X[:, 1:] += centers[rng.integers(6, size=1000), 1:]
     yield "clusters in the idle features", X, X[:, 0] > 0
     X = minlearn.datasets.make_two_moons(noise=0.1, n_angles=56)[0]
     yield "moons cut down the middle", X, X[:, 0] > 0.8
 
 
 def few_labels():
-    header(
-        "Error with 50 labels, %",
-        "`LapRLSClassifier()`",
-        "Labels-only RLS",
-        "Best of six `LabelSpreading`",
-    )
+    others = "Labels-only RLS", "Best of six `LabelSpreading`"
+    header("Error with 50 labels, %", "`LapRLSClassifier()`", *others)
     problems = []
     for name in ("g50c", "uspst"):
         X, y = load(f"ssl/{name}")
@@ -180,14 +164,8 @@ def few_labels():
         problems.append((name, X, np.unique(y, return_inverse=True)[1], splits))
     rng = np.random.default_rng(0)
     for name, X, y in misleading(rng):
-        problems.append(
-            (
-                name,
-                *standardized(X),
-                y.astype(int),
-                [rng.choice(len(y), 50, False) for _ in range(10)],
-            )
-        )
+        splits = [rng.choice(len(y), 50, replace=False) for _ in range(10)]
+        problems.append((name, *standardized(X), y.astype(int), splits))
     for name, X, y, splits in problems:
         means = np.mean([few_label_errors(X, y, labeled) for labeled in splits], axis=0)
         row(name, means[0], means[1], means[2:].min())

@@ -58,10 +58,8 @@ def fit_and_predict(n_rows):
 
 def growth():
     for n_rows in (200_000, 2_000_000):
-        row(
-            f"`MLMRegressor(500)`, fit and predict, {n_rows:,} rows",
-            *apart(fit_and_predict, n_rows),
-        )
+        work = f"`MLMRegressor(500)`, fit and predict, {n_rows:,} rows"
+        row(work, *apart(fit_and_predict, n_rows))
 
 
 def fit_mapped(folder):
@@ -71,10 +69,7 @@ def fit_mapped(folder):
     tracemalloc.start()
     minlearn.MLMRegressor(500).fit(X, y)
     allocated = tracemalloc.get_traced_memory()[1] / 1e6
-    return (
-        time,
-        f"{peak:,.0f} with the 720 mapped; {allocated:.0f} allocated",
-    )
+    return time, f"{peak:,.0f} with the 720 mapped; {allocated:.0f} allocated"
 
 
 def write_mapped(folder):
@@ -85,10 +80,8 @@ def write_mapped(folder):
 def mapped():
     with tempfile.TemporaryDirectory() as folder:
         apart(write_mapped, folder)
-        row(
-            "`MLMRegressor(500)`, fit only, 10,000,000 rows from a memory map",
-            *apart(fit_mapped, folder),
-        )
+        work = "`MLMRegressor(500)`, fit only, 10,000,000 rows from a memory map"
+        row(work, *apart(fit_mapped, folder))
 
 
 def fit_laplacian():

@@ -33,9 +33,8 @@ def mlm():
     compare(work, fit, "`cdist` + `pinv`", pinv, "8×")
     compare(work, fit, "bare `syrk`", seconds(lambda: blas.dsyrk(1.0, D.T), 5), "0.5×")
     product = seconds(lambda: blas.dgemm(1.0, D[:1000].T, D.T), 5)
-    compare(
-        "Predict 20,000 rows", seconds(lambda: model.predict(X), 5), "bare D·B", product, "0.71×"
-    )
+    predict = seconds(lambda: model.predict(X), 5)
+    compare("Predict 20,000 rows", predict, "bare D·B", product, "0.71×")
 
     model.set_params(output_references="auto").fit(X, y)
     t, deltas = model.output_references_[:, 0], model.predict_distances(X)
@@ -133,9 +132,7 @@ def kmeans():
         (200_000, 8, 256, "2.5×"),
         (50_000, 64, 256, "1.3×"),
     ):
-        X = make_blobs(n, d, centers=k // 8, random_state=0)[
-            0
-        ]  # fewer than k, so that it settles slowly
+        X, _ = make_blobs(n, d, centers=k // 8, random_state=0)  # so few that it settles slowly
         settings = {"n_clusters": k, "init": X[:k], "n_init": 1, "max_iter": 50, "tol": 0}
         models = minlearn.KMeans(**settings), cluster.KMeans(**settings)
         ours, theirs = (seconds(lambda m=m, X=X: m.fit(X)) for m in models)
@@ -168,9 +165,8 @@ def laplacian():
     whole = seconds(lambda: np.linalg.solve(system()[0], known * y))
     work = f"LapRLS, 3,258 moons points (within {gap:.0e})"
     compare(work, ours, "NumPy, building and solving", whole, "2×")
-    compare(
-        work, ours, "`numpy.linalg.solve` alone", seconds(lambda: np.linalg.solve(A, known * y))
-    )
+    solve = seconds(lambda: np.linalg.solve(A, known * y))
+    compare(work, ours, "`numpy.linalg.solve` alone", solve)
 
 
 def floors():

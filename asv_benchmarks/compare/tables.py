@@ -94,16 +94,8 @@ def trial(model, X, y, X_test, y_test, classes):
 def compare(families, most):
     X, y, _, _, _ = split("insurance")
     minlearn.MLMRegressor().fit(X, y)  # load the compiled loops
-    header(
-        "Set",
-        "Rows",
-        "CatBoost's loss",
-        "MLM ÷ it",
-        "LightGBM ÷ it",
-        "MLM, s",
-        "CatBoost, s",
-        "LightGBM, s",
-    )
+    losses = "CatBoost's loss", "MLM ÷ it", "LightGBM ÷ it"
+    header("Set", "Rows", *losses, "MLM, s", "CatBoost, s", "LightGBM, s")
     ratios = {}
     for family, names in families.items():
         lines = []
@@ -194,20 +186,13 @@ def intervals():
 
 
 def dependent_rows():
-    header(
-        "Four folds of whole subjects",
-        "90% covers",
-        "Without `groups`",
-        "MSE ÷ ridge's",
-        "MSE ÷ the mean's",
-    )
+    errors = "MSE ÷ ridge's", "MSE ÷ the mean's"
+    header("Four folds of whole subjects", "90% covers", "Without `groups`", *errors)
     for name in ("parkinsons", "wage_panel"):
         X, y, _ = read(name)
         groups, totals = X.pop("group").to_numpy(), 0
-        filled, ridge = (
-            X.fillna(X.median()),
-            make_pipeline(StandardScaler(), RidgeCV(np.logspace(-3, 6, 19))),
-        )
+        filled = X.fillna(X.median())
+        ridge = make_pipeline(StandardScaler(), RidgeCV(np.logspace(-3, 6, 19)))
         for a, b in GroupKFold(4).split(X, y, groups):
             told, untold = (
                 minlearn.MLMRegressor().fit(X.iloc[a], y[a], groups=g) for g in (groups[a], None)
@@ -235,10 +220,8 @@ def dependent_rows():
 def one_row():
     header("One row", "MLM, ms", "`HistGradientBoosting`, ms")
     rng = np.random.default_rng(0)
-    wide, long = (
-        pd.DataFrame(rng.normal(size=(1200, 80))).add_prefix("x"),
-        rng.normal(size=(30_000, 10)),
-    )
+    wide = pd.DataFrame(rng.normal(size=(1200, 80))).add_prefix("x")
+    long = rng.normal(size=(30_000, 10))
     mixed = wide.assign(
         **{f"x{j}": pd.Categorical(rng.choice(list("abcde"), 1200)) for j in range(40, 80)}
     )
