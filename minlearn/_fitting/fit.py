@@ -88,7 +88,7 @@ def fit(data: Data, settings: Settings, rng: np.random.Generator, track: Track) 
             if settings.may_fit_odds and data.n_classes == 2:
                 draft = with_log_odds(draft, track)
             if local:
-                draft = many_rows.corrected(draft, seed, track)
+                draft = many_rows.corrected(draft, metric.alpha, seed, track)
             model = calibration.finish(draft, settings, metric.warp, metric.optimism)
         history = History.start(pool, draft, solved.equations, metric.optimism, settings)
         (model, shown), details = _in_given_order(model, chosen), {**details, **solved.details}

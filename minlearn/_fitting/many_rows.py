@@ -18,7 +18,7 @@ from .._core.kernels import Learned
 from .._core.model import Correction
 from .._core.ramps import Ramps
 from .._core.sample import Sample
-from .._numerics import Array, threads
+from .._numerics import Array, splines, threads
 from .._numerics.forest import Forest
 from .._numerics.memory import require, spans
 from .._solvers import levels, local
@@ -29,7 +29,9 @@ from .likelihood import Block, Prior, Weights, maximize
 
 _RAMPS, _RAMPS_EACH = 300, 48  # in all, and for one feature; each costs as much as a reference
 _LEAST_GAIN = 0.002  # of the squared error; a correction that gains less is not worth its size
-_LEARNING_LEAVES, _STEPS = 6, 8  # for the residuals' distance, which starts from the global one
+_LEARNING_LEAVES, _STEPS = 6, 8  # for the residuals' distance; twice the leaves for labels
+# With fewer, the residuals look like noise to the learner, and the leaves keep the global distance.
+_ROWS_PER_REFERENCE = 4
 
 
 @threads.one_blas_thread()
@@ -46,19 +48,33 @@ def global_stage(problem: Problem, alphas: Alphas) -> tuple[Problem, Alphas]:
     slopes = (sizes * reciprocal(lengths) + 1e-12)[ramps.feature]
     variances = slopes * np.where(ramps.width > 0, 2 * ramps.width, caps[ramps.feature])
     basis = replace(basis, ramps=ramps, ramp_variances=variances)
-    # A search would gain nothing on the learner's alpha, halved since the leaves take some of what
-    # it saw as noise. But that alpha leaves out the groups' own intercepts.
-    if problem.sample.groups is None:
-        alphas = Alphas((alphas.start / 2,))
+    # A search would gain nothing on this alpha, unless it must cover the groups' own intercepts.
+    alpha = _unexplained(problem, alphas.start)
+    alphas = Alphas((alpha,)) if problem.sample.groups is None else alphas.around(alpha)
     return replace(problem, basis=basis), alphas
 
 
-def corrected(draft: Draft, seed: int, track: Track) -> Draft:
-    """Fit the global stage's residuals, and correct its held-out scores to match."""
+def _unexplained(problem: Problem, noise: float) -> float:
+    """Return the noise plus the variance that the references miss, which to their fit is noise too.
+
+    They miss nothing of themselves; and of another row, what they typically miss of each other.
+    """
+    Z, unit = problem.Z, float(capped(problem.sample.weights).mean())
+    K = problem.basis.kernel.matrix(Z, Z, lower=True)
+    spline = splines.solve(K, np.full(len(Z), noise / unit), np.zeros((len(Z), 1)))
+    missed = 0.0 if spline is None else unit / float(np.median(spline.pivots)) - noise
+    return noise + (1 - len(Z) / len(problem.sample)) * missed
+
+
+def corrected(draft: Draft, noise: float | None, seed: int, track: Track) -> Draft:
+    """Fit the global stage's residuals, and correct its held-out scores to match.
+
+    `noise` is the ``alpha`` that was learned with the global distance.
+    """
     problem, holdout = draft.problem, draft.solution.holdout
     everything = Holdout.of(problem.sample)
     kernel, unit, cases = problem.basis.kernel, problem.loss.unit, everything.cases
-    assert isinstance(kernel, Learned)
+    assert isinstance(kernel, Learned) and noise
     size = 3 * kernel.weights.shape[1] + 4 * limits.TREES * len(unit)
     require(len(cases) * size, "Fitting locally", "Set n_references, to fit only globally.")
     Z = map_rows(problem.basis.features, cases.X)
@@ -91,8 +107,9 @@ def corrected(draft: Draft, seed: int, track: Track) -> Draft:
     # Categories go first. Numbers go last, since a smooth fit serves their values' neighbours too.
     categories = features.source[: features.n_codes]
     by_levels(levels.recurring(cases.X, categories))
-    n_leaves = _LEARNING_LEAVES * (1 if problem.loss.regression else 2)  # labels say less
-    kernel, alpha = _local_distance(replace(rows, Y=rows.Y / unit), kernel, n_leaves, seed)
+    alpha, n_leaves = noise, _LEARNING_LEAVES * (1 if problem.loss.regression else 2)
+    if len(problem.sample) > _ROWS_PER_REFERENCE * len(problem.Z):
+        kernel, alpha = _local_distance(replace(rows, Y=rows.Y / unit), kernel, n_leaves, seed)
     forest = Forest.grow(coordinates(Z, kernel), limits.TREES, limits.LEAF_ROWS, seed)
     leaves, change, leverage = local.leaves(rows, kernel, alpha, forest, track)
     # Each row influences the global fit, and the residuals around it show that, reversed.

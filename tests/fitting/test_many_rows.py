@@ -1,5 +1,7 @@
 """The default MLM's route for many rows: a global fit, level effects and local solves."""
 
+from types import SimpleNamespace
+
 import dask.array as da
 import naive
 import numpy as np
@@ -52,15 +54,11 @@ def test_each_tree_shares_the_rows_among_leaves(n, size, ties):
 @pytest.mark.parametrize("groups", [None, np.arange(40) // 3])
 def test_leaves_equal_refitting_each(rng, groups):
     (Z, y), weights = ripples(40), rng.uniform(0.5, 2, 40)
-    forest, rows = (
-        Forest.grow(E := coordinates(Z, KERNEL), 2, 15, seed=0),
-        Sample.unmerged(Z, y[:, None], weights, groups),
-    )
+    forest = Forest.grow(E := coordinates(Z, KERNEL), 2, 15, seed=0)
+    rows = Sample.unmerged(Z, y[:, None], weights, groups)
     leaves, held_out, _ = local.leaves(rows, KERNEL, 0.2, forest, untracked)
-    D, units = (
-        naive.learned_distance(Z, Z, *vars(KERNEL).values()),
-        rows.place if groups is None else groups,
-    )
+    D = naive.learned_distance(Z, Z, *vars(KERNEL).values())
+    units = rows.place if groups is None else groups
 
     def blend(i, leave_out):
         answers, closeness = [], []
@@ -127,6 +125,32 @@ def test_local_fits_find_the_detail(Model, tmp_path):
     close(outputs(Model().fit(da.from_array(X, (700, -1)), y), new), outputs(model, new), 1e-6)
     before = model.score(new, truth)
     assert model.partial_fit(new[:500], truth[:500]).score(new, truth) > before - 0.01
+
+
+def test_the_global_alpha_covers_what_the_references_miss():
+    Z, y = ripples(60)
+    sample, basis = Sample.unmerged(Z, y[:, None], np.ones(60)), SimpleNamespace(kernel=KERNEL)
+    G = 0.01 * np.eye(20) - naive.learned_distance(Z[:20], Z[:20], *vars(KERNEL).values())
+    variances = []
+    for i in range(20):
+        others = np.arange(20) != i
+        kriging = naive.bordered(G[others][:, others], np.eye(19), 0, np.ones(19))
+        contrast = np.insert(-(G[i, others] @ kriging[0] + kriging[1]), i, 1)
+        variances.append(contrast @ G @ contrast)
+    found = many_rows._unexplained(SimpleNamespace(Z=Z[:20], sample=sample, basis=basis), 0.01)
+    close(found, 0.01 / 3 + 2 / 3 / np.median(1 / np.array(variances)))
+
+
+@compiled
+@pytest.mark.slow
+@pytest.mark.parametrize(("noise", "most"), [(0.01, 1.6), (0.2, 1.1)])
+def test_no_cliff_past_the_exact_route(monkeypatch, rng, noise, most):
+    monkeypatch.undo()
+    X, n = rng.uniform(-1, 1, size=(6000, 4)), limits.EXACT_ROWS
+    y = np.sin(3 * X * np.roll(X, 1, axis=1)).sum(axis=1) + noise * rng.normal(size=6000)
+    models = [ml.MLMRegressor().fit(X[:size], y[:size]) for size in (n, n + 1)]
+    exact, local = (1 - model.score(X[3000:], y[3000:]) for model in models)
+    assert local < most * exact
 
 
 @compiled
