@@ -16,6 +16,7 @@ from .._numerics import Array, linalg
 from . import Cached
 from .features import reciprocal
 from .ramps import Ramps
+from .sample import distinct
 from .variance import Variance
 
 _FOLDS = 10
@@ -61,16 +62,24 @@ class Residuals(Cached):
 
     def _scale_at(self, X: Array, predictions: Array) -> Array:
         Z = self.variance.embed(X)
-        variance, factors = self.variance(Z), []
+        variance, factors = self.variance(Z).clip(self._least_variance), []
         for guess, scale in zip(predictions.T, self._scales, strict=True):
             B = scale.ramps(np.c_[guess, np.log(variance), Z]) * scale.gains
             factors.append(scale.coef[0] + linalg.matmul(B, scale.coef[1:, None])[:, 0])
         return np.transpose(factors).clip(_LEAST_FACTOR) ** 2 * np.sqrt(variance)[:, None]
 
     @cached_property
+    def _variances(self) -> Array:
+        return self.variance(self.Z, self.groups, self.support_groups)
+
+    @cached_property
+    def _least_variance(self) -> float:
+        """Equal rows with unequal targets prove noise, even where the model has interpolated."""
+        return self._variances.min() if len(distinct(self.Z)[0]) < len(self.Z) else 0.0
+
+    @cached_property
     def _scales(self) -> list[_Scale]:
-        variance = self.variance(self.Z, self.groups, self.support_groups)
-        pairs = zip(self.predictions.T, self.errors.T, strict=True)
+        variance, pairs = self._variances, zip(self.predictions.T, self.errors.T, strict=True)
         return [self._learn(guess, errors / np.sqrt(variance), variance) for guess, errors in pairs]
 
     def _learn(self, guess: Array, errors: Array, variance: Array) -> _Scale:

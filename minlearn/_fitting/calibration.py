@@ -94,8 +94,10 @@ def residuals(
     predictions = readout(held.scores)
     errors = optimism * (held.Y[:, : predictions.shape[1]] - predictions)
     own = np.full(len(variance.support), -1)
-    if seen is not None and not seen.replicates:
+    if seen is not None:
         own = _units(seen)[seen.first[-len(own) :]]
+        if seen.replicates:  # a cell stays when one of its several rows leaves
+            own[np.bincount(seen.place)[-len(own) :] > 1] = -1
     Z = variance.embed(held.X)
     return Residuals(Z, predictions, errors, held.weights, held.units, variance, own)
 

@@ -19,11 +19,16 @@ _PROBE_PAIRS = 1_500_000  # and fewer of a large sample, to keep this to some mi
 _NEIGHBORS = 64  # the largest cluster that is looked for
 _MOST_COLUMNS = 64  # near duplicates are near in any of them
 _GAPS = (4, 30, 1000)  # how many times nearer its companions are than any other row
+_ROWS_PER_UNIT = 1.25  # about a third of the rows then have a twin, and so would as many new ones
 _FEWEST_CLUSTERS = 12  # and three for each class; fewer are the shape of the data, not repeats
 
 
-def mark(sample: Sample, n_classes: int, look_nearby: bool) -> Sample:
-    """Return the sample with its replicates or groups marked, unless the user gave groups."""
+def mark(sample: Sample, n_classes: int, flexible: bool = False, searching: bool = False) -> Sample:
+    """Return the sample with its replicates or groups marked, unless the user gave groups.
+
+    Near duplicates matter only to a model that is `flexible` enough to learn rows by heart. Without
+    any `searching`, doubtful repeats leave together, which errs only towards wide error bars.
+    """
     if sample.groups is not None:
         if not np.ptp(sample.groups):
             raise ValueError(
@@ -31,17 +36,18 @@ def mark(sample: Sample, n_classes: int, look_nearby: bool) -> Sample:
                 "out. Give at least two groups, or leave groups out."
             )
         return sample
-    if len(sample) < len(sample.place) and _are_replicates(sample):
+    if len(sample) < len(sample.place) and _are_replicates(sample, searching):
         return replace(sample, replicates=True)
-    clusters = _near_duplicates(sample, n_classes) if look_nearby and len(sample) >= 8 else None
+    clusters = _near_duplicates(sample, n_classes) if flexible and len(sample) >= 8 else None
     return sample if clusters is None else replace(sample, groups=clusters[sample.place])
 
 
-def _are_replicates(sample: Sample) -> bool:
+def _are_replicates(sample: Sample, searching: bool) -> bool:
     """Say whether equal rows are separate observations, so that new rows will equal them too."""
     n_rows, n_distinct = len(sample.place), len(sample)
     if n_rows >= MANY_REPEATS * n_distinct:
         return True
+    disagree = len(distinct(np.c_[sample.place, sample.Y])[0]) > 1.05 * n_distinct  # unlike copies
     # Chance explains the repeats if the columns, drawn apart, have fewer combinations than rows.
     combinations, most_levels = 1.0, 1
     for column in sample.X[sample.place[:: n_rows // 5000 + 1]].T:
@@ -49,10 +55,17 @@ def _are_replicates(sample: Sample) -> bool:
         combinations /= np.sum((counts / counts.sum()) ** 2)
         most_levels = max(most_levels, len(counts))
         if combinations > 2 * n_rows:
-            return False
-    # Any copied column passes that test alone. But copies agree on y, and have many levels.
-    disagreements = len(distinct(np.c_[sample.place, sample.Y])[0]) - n_distinct
-    return most_levels <= 2 * n_rows**0.5 or disagreements > 0.05 * n_distinct
+            break
+    else:  # any copied column passes that test alone, but it has many levels
+        return disagree or most_levels <= 2 * n_rows**0.5
+    # Otherwise the columns describe some unit, and only the user knows whether it will return.
+    if returning := searching and disagree and n_rows >= _ROWS_PER_UNIT * n_distinct:
+        warn(
+            f"X has only {n_distinct:,} distinct rows in {n_rows:,}, so new rows are expected to "
+            "repeat them. If they will come from new subjects instead, pass groups= to fit, or "
+            "errors will look too small."
+        )
+    return returning
 
 
 def _near_duplicates(sample: Sample, n_classes: int) -> Array | None:

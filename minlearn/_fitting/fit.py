@@ -50,7 +50,7 @@ def fit(data: Data, settings: Settings, rng: np.random.Generator, track: Track) 
         data, (pool, sample, count) = cleaned, sampling.draw(cleaned, settings, rng)
     flexible = alphas.searched or 3 * count > len(sample)  # enough to learn rows by heart
     with threads.one_blas_thread():
-        sample = dependence.mark(sample, data.n_classes, look_nearby=flexible)
+        sample = dependence.mark(sample, data.n_classes, flexible, alphas.searched)
 
     # 2. Learn how to measure the distance between rows, and whether to warp the target.
     metric = metric_learning.learn(settings, pool, sample, seed, track)

@@ -115,6 +115,7 @@ class Rows:
     Y: Array
     weights: Array
     groups: Array | None
+    cells: Array  # equal rows share a number, and so a block
     task: str
     n_codes: int
 
@@ -122,7 +123,7 @@ class Rows:
         """Deal the rows into blocks: one, or an even number, to suit two cores."""
         count = max(fewest, math.ceil(len(self.Z) / limits.BLOCK_ROWS))
         count += count % 2 if count > 1 else 0
-        return [np.arange(first, len(self.Z), count) for first in range(count)]
+        return [np.flatnonzero(self.cells % count == first) for first in range(count)]
 
     def block(self, part: Array, extra: Array | None = None) -> Block:
         """Return a block of these rows, perhaps with further features."""

@@ -14,7 +14,7 @@ from scipy.linalg import block_diag
 
 from .._core import Track, limits
 from .._core.features import CODE, UNCHANGED, Features, moments, reciprocal
-from .._core.holdout import capped
+from .._core.holdout import Holdout, capped
 from .._core.kernels import Kernel
 from .._core.sample import Sample, sorted_order
 from .._core.warp import BoxCox
@@ -51,12 +51,14 @@ def learn(settings: Settings, pool: Sample, sample: Sample, seed: int, track: Tr
     if scaling == "auto" and settings.use_unlabeled:  # the labels are too few to learn from
         return Metric(encoding.in_like_units(encoding.encode(pool, kinds, "robust")), kernel)
     chosen = _learning_rows(sample, seed, labels=settings.task != "regression")
+    n_distinct = len(chosen)
+    chosen, cells = _halved(chosen) if sample.replicates else (chosen, np.arange(n_distinct))
     features = encoding.encode(pool, kinds, "robust", codes=True)
     features = features[np.flatnonzero(np.ptp(features(chosen.X), axis=0))]
     fewest = limits.FEWEST_TO_LEARN if scaling == "auto" else 6
     if scaling == "auto" and not settings.learn_distance:  # gamma will be chosen on these rows too
         fewest = int(np.clip(2 * len(features.source), 2 * fewest, 5 * fewest))
-    if len(chosen) < fewest or not len(features.source) or not np.ptp(chosen.Y, axis=0).any():
+    if n_distinct < fewest or not len(features.source) or not np.ptp(chosen.Y, axis=0).any():
         return Metric(encoding.encode(pool, kinds, "robust"), kernel)
 
     if kernel.norm is not None and len(features.source) <= limits.WARPED_COLUMNS:
@@ -65,7 +67,8 @@ def learn(settings: Settings, pool: Sample, sample: Sample, seed: int, track: Tr
     weights, n_codes = capped(chosen.weights), features.n_codes
     unit = weights.mean()
     groups = None if chosen.groups is None else chosen.groups[chosen.first]
-    rows = Rows(features(chosen.X), chosen.mean(), weights / unit, groups, settings.task, n_codes)
+    Z = features(chosen.X)
+    rows = Rows(Z, chosen.mean(), weights / unit, groups, cells, settings.task, n_codes)
     prior = _prior(rows, sources, all_terms=settings.learn_distance)
     # On a few rows, a kernel's width cannot be made to suit both a target and its warp.
     warps = settings.may_warp and (settings.learn_distance or len(sample) > limits.LIKELIHOOD_ROWS)
@@ -77,7 +80,7 @@ def learn(settings: Settings, pool: Sample, sample: Sample, seed: int, track: Tr
 
     at, n_set = _maximize(rows, prior, track)
     rotates = kernel.norm == SQUARES and 1 < len(sources) - n_codes <= limits.WEIGHTED_COLUMNS
-    enough = len(chosen) >= limits.FEWEST_FOR_FULL_METRIC
+    enough = n_distinct >= limits.FEWEST_FOR_FULL_METRIC
     if rotates and enough and (taken := full_metric.offer(rows, at, prior, track)):
         mixing, at = taken
         features = replace(features, mixing=mixing)
@@ -104,6 +107,13 @@ def _learning_rows(sample: Sample, seed: int, labels: bool) -> Sample:
     order = sorted_order(near.X)[np.random.default_rng(seed).permutation(len(near))]
     order += len(sample) - len(near)
     return sample[np.r_[rare, order[~np.isin(order, rare)]][:size]]
+
+
+def _halved(rows: Sample) -> tuple[Sample, Array]:
+    """Split each cell's replicates in two, since their mean alone cannot tell detail from noise."""
+    halves, place = np.unique(2 * rows.place + Holdout.folds(rows, 2), return_inverse=True)
+    cells = halves[: max(len(rows), limits.LEARNING_ROWS)] // 2
+    return replace(rows, X=rows.X[halves // 2], place=place)[: len(cells)], cells
 
 
 def _sources(features: Features, rows: Sample) -> Array:

@@ -57,7 +57,7 @@ def _mix(history: History, batch: Sample, n_rows: int, rng: np.random.Generator)
     if len(joined) > _MOST_ROWS:
         joined = joined[np.sort(rng.choice(len(joined), _MOST_ROWS, replace=False))]
     mixed = Sample.draw(joined, rng, at_least=_MOST_ROWS)
-    return dependence.mark(mixed, n_classes=0, look_nearby=False)
+    return dependence.mark(mixed, n_classes=0)
 
 
 def extend(

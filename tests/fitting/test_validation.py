@@ -99,6 +99,35 @@ def test_five_levels(rng, Model, levels, noise):
 
 
 @compiled
+@each_in_depth(REGRESSORS)
+def test_many_levels(rng, Model):
+    cell, means = rng.integers(100, size=(3000, 1)), rng.normal(size=100)
+    y = means[cell[:, 0]] + 0.2 * rng.normal(size=3000)
+    model = Model().fit(cell[:1000], y[:1000])
+    assert model.score(cell[1000:], y[1000:]) > 0.9
+    close(coverage(model, cell[1000:], y[1000:]), 0.9, 0.04)
+
+
+@compiled
+@each_in_depth([ml.MLMRegressor, ml.RLSRegressor])
+@pytest.mark.parametrize(("n_shops", "least"), [(100, 0.88), (600, 0.45)])
+def test_units_that_return(rng, Model, n_shops, least):
+    shop, attributes = rng.integers(n_shops, size=2500), rng.normal(size=(n_shops, 3))
+    X, y = attributes[shop], rng.normal(size=n_shops)[shop] + 0.2 * rng.normal(size=2500)
+    with pytest.warns(UserWarning, match="distinct rows in 500.*groups="):
+        model = Model().fit(X[:500], y[:500])
+    assert model.score(X[500:], y[500:]) > least
+    close(coverage(model, X[500:], y[500:]), 0.9, 0.05)
+
+
+@compiled
+def test_an_interpolated_row_keeps_its_noise(rng):
+    X = rng.normal(size=(200, 3))[np.arange(205) % 200]
+    model = ml.RLSRegressor(gamma=50.0, alpha=1e-6).fit(X, rng.normal(size=205))
+    assert model.predict(X, return_std=True)[1].min() > 0.5
+
+
+@compiled
 @each(CLASSIFIERS)
 def test_xor(Model):
     X, y = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), np.array([0, 1, 1, 0])
