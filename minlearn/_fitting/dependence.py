@@ -18,7 +18,8 @@ _PROBES = 200  # rows whose neighbours are examined, which finds a share of a fe
 _PROBE_PAIRS = 1_500_000  # and fewer of a large sample, to keep this to some milliseconds
 _NEIGHBORS = 64  # the largest cluster that is looked for
 _MOST_COLUMNS = 64  # near duplicates are near in any of them
-_GAPS = (4, 30, 1000)  # how many times nearer its companions are than any other row
+# How many times nearer its companions are than any other row, and how many of them it must have.
+_GAPS = ((4, 1), (30, 1), (1000, 1), (2, 3))
 _ROWS_PER_UNIT = 1.25  # about a third of the rows then have a twin, and so would as many new ones
 _FEWEST_CLUSTERS = 12  # and three for each class; fewer are the shape of the data, not repeats
 
@@ -56,8 +57,9 @@ def _are_replicates(sample: Sample, searching: bool) -> bool:
         most_levels = max(most_levels, len(counts))
         if combinations > 2 * n_rows:
             break
-    else:  # any copied column passes that test alone, but it has many levels
-        return disagree or most_levels <= 2 * n_rows**0.5
+    else:  # any copied column passes that test alone, but it has many levels, seldom whole numbers
+        whole = not np.any(sample.X % 1 > 0)
+        return disagree or most_levels <= max(2 * n_rows**0.5, n_rows / 4 if whole else 0)
     # Otherwise the columns describe some unit, and only the user knows whether it will return.
     if returning := searching and disagree and n_rows >= _ROWS_PER_UNIT * n_distinct:
         warn(
@@ -82,7 +84,7 @@ def _near_duplicates(sample: Sample, n_classes: int) -> Array | None:
         return None
     clusters = neighbors.clusters_within(U, found[0], MANY_REPEATS)
     sizes = np.bincount(clusters)
-    if len(sizes) < (4 if found[1] == _GAPS[-1] else max(_FEWEST_CLUSTERS, 3 * n_classes)):
+    if len(sizes) < (4 if found[1] >= 1000 else max(_FEWEST_CLUSTERS, 3 * n_classes)):
         return None
     if sizes.max() > max(MANY_REPEATS, 0.2 * len(U)) or sizes.mean() >= MANY_REPEATS:
         warn(
@@ -109,10 +111,11 @@ def _radius(U: Array, graded: Array) -> tuple[float, int] | None:
     outside = np.take_along_axis(lengths, order, axis=1)[:, 2:]
     inside = np.take_along_axis(np.linalg.norm(steps, axis=2), order, axis=1)
     inside = np.maximum.accumulate(inside, axis=1)[:, 1:-1]
-    for gap in _GAPS:
+    for gap, fewest in _GAPS:
         clear = outside > gap * inside
+        clear[:, : fewest - 1] = False
         rows = np.flatnonzero(clear.any(axis=1))
-        by_chance = len(probes) / (gap - 1)  # for rows at random on a line; fewer in more columns
+        by_chance = len(probes) / (gap - 1) / gap ** (fewest - 1)  # on a line; fewer in a plane
         if len(rows) > by_chance + 4 * np.sqrt(2 * by_chance) + 2:
             inside, outside = inside[rows], outside[rows]
             widths = np.where(clear[rows], outside / (inside + 1e-3 * outside.mean()), 0)

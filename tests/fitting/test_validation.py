@@ -109,6 +109,12 @@ def test_many_levels(rng, Model):
 
 
 @compiled
+def test_many_levels_without_noise(rng):
+    cell = rng.integers(30, size=(150, 1))
+    assert ml.MLMRegressor().fit(cell, cell[:, 0] % 2).score(cell, cell[:, 0] % 2) > 0.99
+
+
+@compiled
 @each_in_depth([ml.MLMRegressor, ml.RLSRegressor])
 @pytest.mark.parametrize(("n_shops", "least"), [(100, 0.88), (600, 0.45)])
 def test_units_that_return(rng, Model, n_shops, least):
@@ -165,6 +171,13 @@ def test_probabilities_for_new_subjects(Model):
     (X, y, groups), (new, truth, _) = subjects(0), subjects(9, 2000, n_rows=1)
     model = Model().fit(X, y > 0, groups=groups)
     close(model.predict_proba(new).max(axis=1).mean(), model.score(new, truth > 0), 0.08)
+
+
+@compiled
+def test_subjects_that_crowd_each_other():
+    model = ml.MLMRegressor(300).fit(*subjects(0, 800)[:2])
+    assert model._fitted.histories[0].recalibrate is False  # they were found to be groups
+    close(coverage(model, *subjects(9, 2000, n_rows=1)[:2]), 0.9, 0.04)
 
 
 @compiled
