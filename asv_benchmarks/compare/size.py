@@ -64,11 +64,10 @@ def growth():
 
 def fit_mapped(folder):
     X, y = (np.load(Path(folder, name), mmap_mode="r") for name in ("X.npy", "y.npy"))
-    time = seconds(lambda: minlearn.MLMRegressor(500).fit(X, y), 1)
-    peak = peak_megabytes()
+    model = minlearn.MLMRegressor(500, scaling="standard").fit(X[:1000], y[:1000])
     tracemalloc.start()
-    minlearn.MLMRegressor(500).fit(X, y)
-    allocated = tracemalloc.get_traced_memory()[1] / 1e6
+    time = seconds(lambda: model.fit(X, y), 1)
+    peak, allocated = peak_megabytes(), tracemalloc.get_traced_memory()[1] / 1e6
     return time, f"{peak:,.0f} with the 720 mapped; {allocated:.0f} allocated"
 
 
@@ -80,7 +79,7 @@ def write_mapped(folder):
 def mapped():
     with tempfile.TemporaryDirectory() as folder:
         apart(write_mapped, folder)
-        work = "`MLMRegressor(500)`, fit only, 10,000,000 rows from a memory map"
+        work = '`MLMRegressor(500, scaling="standard")`, 10,000,000 rows from a memory map'
         row(work, *apart(fit_mapped, folder))
 
 
