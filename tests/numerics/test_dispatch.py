@@ -101,10 +101,10 @@ def test_ctrl_c_reaches_work_on_our_threads(job):
         X, each = np.random.default_rng(0).normal(size=(60_000, 10)), threads.each
         signal.signal(signal.SIGALRM, signal.default_int_handler)
 
-        def interrupted(function, jobs, **options):
+        def interrupted(function, jobs, *args, **options):
             if getattr(function, "__name__", "") in ("query", "solve") and len(jobs) > 100:
                 signal.setitimer(signal.ITIMER_REAL, 0.01)
-            return each(function, jobs, **options)
+            return each(function, jobs, *args, **options)
 
         threads.each = interrupted
         try:
