@@ -16,6 +16,7 @@ Result = TypeVar("Result")
 
 _TIE = 1 - 1e-6  # a later candidate must beat this share of the best loss, so rounding never picks
 _WORTH_A_STEP = 1e-3  # a smaller relative gain is lost in the noise of validation
+_TINY = -4  # below this power of ten, the loss may level off and leave the choice to rounding
 
 
 @dataclass(frozen=True)
@@ -95,11 +96,15 @@ class Choice(NamedTuple):
 def choose_alpha(
     solver: Solver, holdout: Holdout, loss: Loss, alphas: Alphas, track: Track = untracked
 ) -> Choice:
-    """Take the best of the listed values, or else search over powers of ten."""
+    """Take the best of the listed values, or else search over powers of ten.
+
+    Each power below `_TINY` must pay its way, so a level stretch there ends at its largest value.
+    """
 
     def attempt(x: float) -> tuple[float, Solution | None]:
         solution = solver.solve(x if alphas.values else solver.unit * 10**x, holdout)
-        return loss(solution), solution
+        toll = 0.0 if alphas.values else _WORTH_A_STEP * max(_TINY - x, 0.0)
+        return (1 + toll) * loss(solution), solution
 
     search = Search(attempt)
     center = min(math.log10(alphas.start / solver.unit), 1) if alphas.start else -1.5

@@ -1,6 +1,7 @@
 """Automatic choices on repeated, grouped and tiny data."""
 
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,7 @@ from sklearn.model_selection import GroupKFold, cross_validate
 import minlearn as ml
 from minlearn._core import limits
 from minlearn._core.holdout import capped
+from minlearn._solvers.tuning import Alphas, choose_alpha
 
 
 def subjects(seed, n_subjects=80, jitter=0.02, n_rows=5):
@@ -262,6 +264,17 @@ def test_a_smooth_function_from_thirty_points(rng):
     scores = [ml.RLSRegressor().fit(U, branin(U)).score(new, branin(new)) for U in designs]
     assert min(scores) > 0.6
     assert np.median(scores) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rounding_does_not_choose_alpha_on_a_level_stretch(seed):
+    rng = np.random.default_rng(seed)
+    solver = SimpleNamespace(unit=1.0, solve=lambda alpha, holdout: alpha)
+
+    def loss(alpha):
+        return 1 + max(np.log10(alpha) + 5, 0) + 1e-5 * rng.normal()
+
+    assert 1e-6 < choose_alpha(solver, range(50), loss, Alphas()).solution <= 1e-5
 
 
 @compiled
