@@ -29,6 +29,9 @@ class Ramps:
                 start = values[np.argsort(-sizes, kind="stable")[: counts[j]]]
                 found.append(np.array([np.full(len(start), j), start, 0 * start]))
                 continue
+            # Values that differ only by rounding are one, or a ramp between them would read it.
+            firsts = np.flatnonzero(np.diff(values, prepend=-np.inf) > 1e-9 * np.ptp(values))
+            values, sizes = values[firsts], np.add.reduceat(sizes, firsts)
             # Halfway between the quantiles of the rows and of the values, so that a value which
             # most rows share does not take all the knots.
             mass = np.cumsum(sizes / len(Z) + 1 / len(values)) / 2

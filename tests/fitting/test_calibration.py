@@ -24,6 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import minlearn as ml
+from minlearn._core.ramps import Ramps
 
 
 def widths(model, X):
@@ -44,6 +45,13 @@ def test_variance_is_the_gaussian_processes():
     Z, groups = variance.support, np.arange(30) // 10
     without = process.fit(Z[10:], y[10:]).predict(Z[:10], return_std=True)[1]
     close(variance(Z, groups, groups)[:10], 0.1 + without**2, 0.01)
+
+
+def test_no_ramp_spans_mere_rounding(rng):
+    Z = np.sin(2 * np.pi / 7 * rng.integers(20_000, 21_000, size=(200, 1)))  # seven true values
+    ramps = Ramps.at_quantiles(Z, np.array([48]), np.array([False]))
+    assert len(ramps) == 6
+    close(ramps(Z + 1e-15), ramps(Z), 1e-12)
 
 
 def test_levels_that_cannot_be_met():
