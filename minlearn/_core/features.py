@@ -50,7 +50,7 @@ class Features(Cached):
         return replace(self, **{name: getattr(self, name)[kept] for name in _ARRAYS})
 
     def __add__(self, other: "Features") -> "Features":
-        both = {name: np.r_[getattr(self, name), getattr(other, name)] for name in _ARRAYS}
+        both = {key: np.concatenate([getattr(self, key), getattr(other, key)]) for key in _ARRAYS}
         return replace(self, **both)
 
     @property

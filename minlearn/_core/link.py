@@ -1,4 +1,7 @@
-"""From class scores to probabilities, learned from the scores of held-out rows."""
+"""From class scores to probabilities, learned from the scores of held-out rows.
+
+The work is done on (classes, rows) arrays, since NumPy is slow along a short last axis.
+"""
 
 from dataclasses import dataclass
 
@@ -15,20 +18,21 @@ _ROWS_FOR_BIAS = 200  # fewer would mostly teach the biases their own chance pro
 
 def log_softplus(values: Array) -> Array:
     """Return log(log(1 + eᵛ)), which far below 0 is v itself."""
-    return np.where(values < -30, values, np.log(np.logaddexp(0, values.clip(-30))))
+    within = values.clip(-30, 40)
+    return np.log(np.log1p(np.exp(within)) + (values - 40).clip(0)) + (values + 30).clip(max=0)
 
 
 def _terms(scores: Array, n_classes: int) -> Array:
-    """Return the (terms, n, C) rising functions of the scores. A further column is log odds."""
-    scores, odds = scores[:, :n_classes], scores[:, n_classes:]
+    """Return the (terms, C, n) rising functions of the scores. A further column is log odds."""
+    scores, odds = np.split(scores.T.copy(), [n_classes])
     logs = (log_softplus(k * scores) for k in _SHARPNESS)
-    return np.array([scores, *logs, *(np.outer(column, [-0.5, 0.5]) for column in odds.T)])
+    return np.array([scores, *logs, *(np.outer([-0.5, 0.5], row) for row in odds)])
 
 
 def softmax(logits: Array) -> Array:
-    """Return the probabilities along the last axis. scipy's would underflow to 0."""
-    odds = np.exp((logits - logits.max(axis=-1, keepdims=True)).clip(-700))
-    return odds / odds.sum(axis=-1, keepdims=True)
+    """Return the probabilities along the first axis. scipy's would underflow to 0."""
+    odds = np.exp((logits - logits.max(axis=0)).clip(-700))
+    return odds / odds.sum(axis=0)
 
 
 @dataclass(frozen=True)
@@ -41,11 +45,13 @@ class Link:
 
     def __call__(self, scores: Array) -> Array:
         """Return the (n, C) probabilities."""
+        if not (self.bias.any() or self.boost.any() or self.slopes[1:].any()):
+            P = softmax(self.slopes[0] * scores[:, : len(self.bias)].T.copy()).T.copy()
+            P[np.arange(len(P)), scores.argmax(axis=1)] *= 1 + 1e-15  # no tie may change the winner
+            return P
         terms = _terms(scores, len(self.bias))
-        P = softmax(np.einsum("t,tic->ic", self.slopes, terms) + self.bias + self.boost * terms[0])
-        if not (self.bias.any() or self.slopes[1:].any()):  # no tie may change the winner
-            P[np.arange(len(P)), scores.argmax(axis=1)] *= 1 + 1e-15
-        return P
+        logits = np.einsum("t,tci->ci", self.slopes, terms) + self.bias[:, None]
+        return softmax(logits + self.boost[:, None] * terms[0]).T.copy()
 
     @classmethod
     def tempered(cls, slope: float, n_classes: int) -> "Link":
@@ -63,7 +69,7 @@ class Link:
         # Label smoothing by half a row keeps the slopes finite when no row is wrong.
         shares, Y = np.average(Y, axis=0, weights=weights), Y + (1 / n_classes - Y) / (2 * n + 2)
         if not biased:
-            return cls.tempered(_temperature(scores, Y, weights) / optimism, n_classes)
+            return cls.tempered(_temperature(scores.T.copy(), Y.T, weights) / optimism, n_classes)
 
         # A rare class's scores are shrunk the most, so it gets a slope of its own. Since no row of
         # it may have been held out, two are imagined, for which it scored ½.
@@ -71,8 +77,8 @@ class Link:
         codes = np.eye(n_classes)[rare[shares[rare] < _RARE]]
         imagined = np.pad((codes + shares) / 2, ((0, 0), (0, scores.shape[1] - n_classes)))
         terms = _terms(np.r_[scores, imagined], n_classes)
-        n_shared, terms = len(terms), np.r_[terms, codes[:, None] * terms[0]]
-        problem = terms, np.r_[Y, codes], np.r_[weights, np.full(len(codes), 2.0)]
+        n_shared, terms = len(terms), np.r_[terms, codes[:, :, None] * terms[0]]
+        problem = terms, np.r_[Y, codes].T.copy(), np.r_[weights, np.full(len(codes), 2.0)]
         # However the held-out rows fall, a higher score never means a lower chance.
         low = np.r_[1.0, np.zeros(len(terms) - 1), np.full(n_classes, -np.inf)]
         x = _newton(*problem, low, np.full(len(low), np.inf))
@@ -88,28 +94,30 @@ def _newton(terms: Array, Y: Array, weights: Array, low: Array, high: Array) -> 
 
     scipy's L-BFGS stops some digits short, and the answer would then depend on the rows' order.
     """
-    k, n, n_classes = len(terms), weights.sum(), Y.shape[1]
+    k, n, n_classes = len(terms), weights.sum(), len(Y)
     prior = np.r_[np.full(k, 1e-3), np.full(n_classes, max(1.0, (_ROWS_FOR_BIAS / n) ** 2))]
 
     def loss(x: Array) -> tuple[float, Array]:
-        P = softmax(np.einsum("t,tic->ic", x[:k], terms) + x[k:])
-        return np.sum(prior * x * x) / 2 - np.einsum("i,ic,ic->", weights, Y, np.log(P)), P
+        P = softmax(np.einsum("t,tci->ci", x[:k], terms) + x[k:, None])
+        return np.sum(prior * x * x) / 2 - np.einsum("i,ci,ci->", weights, Y, np.log(P)), P
 
     x = np.zeros(len(low)).clip(low, high)
     value, P = loss(x)
     for _ in range(50):
-        excess, spread = weights[:, None] * (P - Y), weights[:, None] * P
-        slopes = np.r_[np.einsum("tic,ic->t", terms, excess), excess.sum(axis=0)] + prior * x
-        centered = terms - np.einsum("tic,ic->ti", terms, P)[:, :, None]
-        across = np.einsum("tic,ic->tc", centered, spread)
+        excess, spread = weights * (P - Y), weights * P
+        slopes = np.r_[np.einsum("tci,ci->t", terms, excess), excess.sum(axis=1)] + prior * x
+        centered = terms - np.einsum("tci,ci->ti", terms, P)[:, None]
+        across = np.einsum("tci,ci->tc", centered, spread)
         along = linalg.matmul((centered * spread).reshape(k, -1), centered.reshape(k, -1).T)
-        among = np.diag(spread.sum(axis=0)) - linalg.matmul(spread.T, P)
+        among = np.diag(spread.sum(axis=1)) - linalg.matmul(spread, P.T)
         H = np.block([[along, across], [across.T, among]]) + np.diag(prior)
         free = (low < high) & ((x > low) | (slopes < 0))
-        for _ in range(k + 1):  # hold at its bound any slope that the step would push past it
+        while True:  # hold at its bound any slope that the step would push past it
             step, L = np.zeros(len(x)), linalg.shifted_cholesky(H[free][:, free])
             step[free] = linalg.solve(L, -slopes[free, None])[:, 0]
-            free &= (x > low) | (step >= 0)
+            if not np.any(blocked := (x <= low) & (step < 0)):
+                break
+            free &= ~blocked
         if np.abs(step).max() < 1e-10:
             break
         # Go no further than the first bound, and back off until the loss falls.
@@ -127,10 +135,10 @@ def _newton(terms: Array, Y: Array, weights: Array, low: Array, high: Array) -> 
 
 def _temperature(scores: Array, Y: Array, weights: Array) -> float:
     """Find the factor at which the expected score, which rises with it, meets the true one."""
-    goal, low, high = np.einsum("i,ij,ij->", weights, Y, scores), 1e-2, 1e4
+    goal, low, high = np.einsum("i,ci,ci->", weights, Y, scores), 1e-2, 1e4
     for _ in range(20):
         middle = np.sqrt(low * high)
-        if np.einsum("i,ij,ij->", weights, softmax(middle * scores), scores) < goal:
+        if np.einsum("i,ci,ci->", weights, softmax(middle * scores), scores) < goal:
             low = middle
         else:
             high = middle

@@ -22,11 +22,14 @@ def differs(X: Array, other: Array) -> Array:
     return _bits(X) != _bits(other)
 
 
+def _all_differ(column: Array) -> bool:
+    return bool(np.all(np.diff(np.sort(column)) > 0))
+
+
 def sorted_order(X: Array) -> Array:
     """Sort rows by their values, first column first, with duplicates in their given order."""
-    order = np.argsort(X[:, 0])
-    if np.all(np.diff(X[order, 0]) > 0):
-        return order
+    if _all_differ(X[:, 0]):
+        return np.argsort(X[:, 0])
     # Map each float to bytes that compare as it does, so that one sort orders whole rows.
     bits = _bits(np.ascontiguousarray(X))
     for rows in blocks(*bits.shape):
@@ -37,6 +40,8 @@ def sorted_order(X: Array) -> Array:
 
 def distinct(X: Array) -> tuple[Array, Array]:
     """Return the first place of each distinct row, rising, and which of those each row equals."""
+    if _all_differ(X[:, 0]):
+        return np.arange(len(X)), np.arange(len(X))
     order = sorted_order(X)
     new = np.ones(len(X), dtype=bool)
     for rows in blocks(len(X) - 1, X.shape[1]):

@@ -86,7 +86,7 @@ class Variance(Cached):
         V = linalg.whiten(L, K)
         left = own - linalg.squared_norms(V)
         if groups is not None and own_groups is not None:
-            root = linalg.inverse_root(L)
+            root = linalg.invert(L.copy()).T
             for group in np.intersect1d(groups, own_groups):
                 gone, rows = root[own_groups == group], groups == group
                 inner = linalg.shifted_cholesky(linalg.matmul(gone, gone.T))

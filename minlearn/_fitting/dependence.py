@@ -105,11 +105,14 @@ def _radius(U: Array, graded: Array) -> tuple[float, int] | None:
     squares += linalg.squared_norms(V)
     count = min(_NEIGHBORS, len(U) // 3)
     near = np.argpartition(squares, count + 1, axis=1)[:, : count + 2]
-    steps = U[near] - probes[:, None]
-    lengths = np.linalg.norm(steps[:, :, graded], axis=2)
+    steps = U.take(near, axis=0)
+    steps -= probes[:, None]
+    masks = np.c_[graded, np.ones(len(graded))]
+    sums = linalg.matmul(np.square(steps, out=steps).reshape(near.size, -1), masks)
+    lengths, in_all_columns = np.sqrt(sums.T).reshape(2, *near.shape)
     order = np.argsort(lengths, axis=1)
     outside = np.take_along_axis(lengths, order, axis=1)[:, 2:]
-    inside = np.take_along_axis(np.linalg.norm(steps, axis=2), order, axis=1)
+    inside = np.take_along_axis(in_all_columns, order, axis=1)
     inside = np.maximum.accumulate(inside, axis=1)[:, 1:-1]
     for gap, fewest in _GAPS:
         clear = outside > gap * inside

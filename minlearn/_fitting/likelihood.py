@@ -95,16 +95,16 @@ class Block:
         if self.task == "residuals":
             misfit = np.sum(weights * residuals**2) + 1e-9
             return n / 2 * np.log(misfit), -n * weights * residuals / misfit, 0.0
-        # As (rows, labels, classes): one label with many classes, or many that are on or off.
-        truth, scores = self.Y[:, None], (self.Y - residuals)[:, None]
+        # Classes go along the first axis: those of one label, or on and off for each of many.
+        truth, scores = self.Y.T, (self.Y - residuals).T
         if self.task == "multilabel":
-            truth, scores = (np.dstack([a[:, 0], 1 - a[:, 0]]) for a in (truth, scores))
-        logs, weights = log_softplus(_SHARPNESS * scores), _CLASS_EVIDENCE * weights[:, None]
+            truth, scores = (np.array([on, 1 - on]) for on in (truth, scores))
+        logs, weights = log_softplus(_SHARPNESS * scores), _CLASS_EVIDENCE * self.weights
         chances = softmax(slope * logs)
         excess = weights * (chances - truth)
         pull = slope * excess * _SHARPNESS * np.exp(-np.logaddexp(0, -_SHARPNESS * scores) - logs)
-        pull = pull[:, :, 0] - pull[:, :, 1] if self.task == "multilabel" else pull[:, 0]
-        return -np.sum(weights * truth * np.log(chances)), pull, np.sum(excess * logs)
+        pull = pull[0] - pull[1] if self.task == "multilabel" else pull
+        return -np.sum(weights * truth * np.log(chances)), pull.T, np.sum(excess * logs)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ take a stride and release the GIL.
 """
 
 import ctypes
-from functools import cache
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -44,22 +45,25 @@ def _routine(name: str) -> Any:
     return ctypes.CFUNCTYPE(None)(address(name))
 
 
+@lru_cache(maxsize=1024, typed=True)
+def _pointer(value: str | float) -> Any:
+    """Pass a scalar by reference. The routines only read these, so each is made once."""
+    if isinstance(value, str):
+        return value.encode()
+    return ctypes.byref(ctypes.c_int(value) if isinstance(value, int) else ctypes.c_double(value))
+
+
 def _call(name: str, *arguments: Any) -> None:
     """Call a Fortran routine. A matrix stands for its address and its leading dimension."""
     pointers: list[Any] = []
     for value in arguments:
-        if isinstance(value, str):
-            pointers.append(value.encode())
-        elif isinstance(value, float):
-            pointers.append(ctypes.byref(ctypes.c_double(value)))
-        elif isinstance(value, int):
-            pointers.append(ctypes.byref(ctypes.c_int(value)))
-        else:
-            pointers.append(ctypes.c_void_p(value.ctypes.data))
-            if value.ndim == 2:
-                assert _by_rows(value), "BLAS needs float64 rows with unit stride"
-                stride = max(value.strides[0] // 8, value.shape[1], 1)
-                pointers.append(ctypes.byref(ctypes.c_int(stride)))
+        if not isinstance(value, np.ndarray):
+            pointers.append(_pointer(value))
+            continue
+        pointers.append(ctypes.c_void_p(value.ctypes.data))
+        if value.ndim == 2:
+            assert _by_rows(value), "BLAS needs float64 rows with unit stride"
+            pointers.append(_pointer(max(value.strides[0] // 8, value.shape[1], 1)))
     _routine(name)(*pointers)
 
 
@@ -165,15 +169,19 @@ def shifted_cholesky(G: Array) -> Array:
     raise ValueError("The least-squares system overflowed or is indefinite. Scale X and y.")
 
 
-def whiten(L: Array, V: Array, transpose: bool = False) -> Array:
-    """Overwrite each row v of V with L⁻¹v, or with L⁻ᵀv."""
+def _triangular(routine: str, L: Array, V: Array, transpose: bool = False) -> Array:
     n = len(L)
     if L.shape != (n, n) or V.shape[1] != n:
         raise ValueError(f"Cannot solve a system of shape {L.shape} for rows of {V.shape[1]}.")
     for rows in spans(len(V), max(32, int(2 * _LONGEST_CALL / max(n * n, 1)))):
         part = V[rows]
-        _call("dtrsm", "L", "U", "N" if transpose else "T", "N", n, len(part), 1.0, L, part)
+        _call(routine, "L", "U", "N" if transpose else "T", "N", n, len(part), 1.0, L, part)
     return V
+
+
+def whiten(L: Array, V: Array, transpose: bool = False) -> Array:
+    """Overwrite each row v of V with L⁻¹v, or with L⁻ᵀv."""
+    return _triangular("dtrsm", L, V, transpose)
 
 
 def solve(L: Array, B: Array) -> Array:
@@ -182,24 +190,25 @@ def solve(L: Array, B: Array) -> Array:
     return whiten(L, whiten(L, rows), transpose=True).T
 
 
-def _inverse_rows(L: Array, rows: slice) -> Array:
-    """Return these rows of L⁻ᵀ from the diagonal on; they need only L's trailing block."""
-    rest = L[rows.start :, rows.start :]
-    return whiten(rest, np.eye(rows.stop - rows.start, len(rest)))
+def invert(L: Array) -> Array:
+    """Overwrite a Cholesky factor with L⁻¹, and its upper triangle with zeros."""
+    status = np.zeros(1, dtype=np.intc)
+    for rows in spans(len(L), min(_TILE, 64 + int(2 * _LONGEST_CALL / max(L.size, 1)))):
+        done, side, corner = L[: rows.start, : rows.start], L[rows, : rows.start], L[rows, rows]
+        if len(done):
+            _call("dtrmm", "L", "U", "N", "N", len(done), len(side), 1.0, done, side)
+            _call("dtrsm", "R", "U", "N", "N", len(done), len(side), -1.0, corner, side)
+        _call("dtrtri", "U", "N", len(corner), corner, status)
+        L[rows, rows.stop :] = 0.0
+        np.copyto(corner, 0.0, where=~np.tri(len(corner), dtype=bool))
+    return L
 
 
-def inverse_diagonal(L: Array, count: int) -> Array:
-    """Return the last `count` diagonal entries of (LLᵀ)⁻¹."""
-    L = L[len(L) - count :, len(L) - count :]
-    return np.hstack([[], *(squared_norms(_inverse_rows(L, rows)) for rows in spans(count, 128))])
-
-
-def inverse_root(L: Array) -> Array:
-    """Return V = L⁻ᵀ, so that (LLᵀ)⁻¹ = VVᵀ."""
-    V = np.zeros(L.shape)
-    for rows in spans(len(L), 128):
-        V[rows, rows.start :] = _inverse_rows(L, rows)
-    return V
+def whitener(L: Array, n_rows: int) -> Callable[[Array], Array]:
+    """Prepare `whiten` for about so many rows. Many repay an inverse, as products are quicker."""
+    if n_rows < len(L):
+        return partial(whiten, L)
+    return partial(_triangular, "dtrmm", invert(L.copy()))
 
 
 def solve_each(M: Array, B: Array) -> Array:

@@ -96,12 +96,11 @@ class Exact:
     def _by_cholesky(self, G: Array, alpha: float, holdout: Holdout) -> Solution | None:
         if not linalg.cholesky(linalg.add_to_diagonal(G, alpha / self.weights)):
             return None
-        solved = linalg.solve(G, self._sides)
+        solved, log_determinant = linalg.solve(G, self._sides), 2 * np.log(G.diagonal()).sum()
         solution = self._finish(alpha, solved, holdout, _inverse(G, holdout))
         if not (self.intercept and solved[:, -1].sum() > 0):
             return solution
-        log_determinant = 2 * np.log(G.diagonal()).sum() + np.log(solved[:, -1].sum())
-        return solution._replace(log_determinant=float(log_determinant))
+        return solution._replace(log_determinant=log_determinant + np.log(solved[:, -1].sum()))
 
     def _unpack(self, solved: Array) -> tuple[Array, Array]:
         if not self.intercept:
@@ -142,8 +141,11 @@ class Exact:
 
 
 def _inverse(L: Array, holdout: Holdout) -> Array:
-    """Return the cases' diagonal entries of (LLᵀ)⁻¹; or, for groups, a root V of all of it."""
+    """Return the cases' diagonal entries of (LLᵀ)⁻¹; or, for groups, a root V of all of it.
+
+    L is overwritten. The last entries need only its trailing block.
+    """
     if holdout.groups is not None:
-        return linalg.inverse_root(L)
+        return linalg.invert(L).T.copy()
     first = holdout.places.min(initial=len(L))
-    return linalg.inverse_diagonal(L, len(L) - int(first))[holdout.places - first]
+    return linalg.squared_norms(linalg.invert(L[first:, first:]).T)[holdout.places - first]

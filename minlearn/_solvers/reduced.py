@@ -204,12 +204,12 @@ class Reduced:
     def solve_with(self, alpha: float, L: Array, half: Array, holdout: Holdout) -> Solution:
         """Finish a solve from its `factor`, overwriting `half`."""
         design, solved = self.equations.design, linalg.whiten(L, half, transpose=True).T
-        values = holdout.cases.mean(self.targets.encode)
+        values, whiten = holdout.cases.mean(self.targets.encode), linalg.whitener(L, len(holdout))
 
         def leave_out(cases: Array) -> None:
             Phi = design.block(self.basis, holdout.cases.X[cases.ravel()])
             residuals = values[cases] - linalg.matmul(Phi, solved).reshape(*cases.shape, -1)
-            V = linalg.whiten(L, Phi).reshape(*cases.shape, -1)
+            V = whiten(Phi).reshape(*cases.shape, -1)
             values[cases] -= _left_out(V, holdout.removed[cases], residuals)
 
         threads.each(leave_out, holdout.batches(), worthwhile=self.basis.is_global_stage)

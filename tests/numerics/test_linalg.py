@@ -36,8 +36,11 @@ def test_tiled_cholesky_equals_numpy(rng, monkeypatch, tile):
     assert linalg.cholesky(L)
     close(np.tril(L), np.linalg.cholesky(G))
     close(linalg.solve(L, B), np.linalg.solve(G, B))
-    close(linalg.inverse_diagonal(L, 140), np.linalg.inv(G).diagonal()[10:])
-    close(linalg.inverse_root(L), np.linalg.inv(np.tril(L)).T)
+    inverse = np.linalg.inv(np.tril(L))
+    for n_rows in (3, 1000):
+        close(linalg.whitener(L, n_rows)(B.T.copy()), (inverse @ B).T)
+    close(linalg.invert(L + np.triu(G, 1)), inverse)
+    close(linalg.invert(L[10:, 10:]), inverse[10:, 10:])
 
 
 @pytest.mark.parametrize("n", [2, 48, 110])
