@@ -50,7 +50,7 @@ class Features(Cached):
         return replace(self, **{name: getattr(self, name)[kept] for name in _ARRAYS})
 
     def __add__(self, other: "Features") -> "Features":
-        both = {key: np.concatenate([getattr(self, key), getattr(other, key)]) for key in _ARRAYS}
+        both: Any = {k: np.concatenate([getattr(self, k), getattr(other, k)]) for k in _ARRAYS}
         return replace(self, **both)
 
     @property

@@ -86,10 +86,10 @@ class Variance(Cached):
         V = linalg.whiten(L, K)
         left = own - linalg.squared_norms(V)
         if groups is not None and own_groups is not None:
-            root = linalg.invert(L.copy()).T
-            for group in np.intersect1d(groups, own_groups):
-                gone, rows = root[own_groups == group], groups == group
-                inner = linalg.shifted_cholesky(linalg.matmul(gone, gone.T))
-                lost = linalg.whiten(inner, linalg.matmul(V[rows], gone.T))
-                left[rows] += linalg.squared_norms(lost)
+            # With P the inverse and a = Pk, a group g gives back a_gᵀ(P_gg)⁻¹a_g.
+            rows, shared = np.isin(groups, own_groups), np.isin(own_groups, groups)
+            root, labels = linalg.invert(L.copy())[:, shared], own_groups[shared]
+            P = linalg.matmul(root.T, root) * (labels[:, None] == labels)
+            a = linalg.matmul(V[rows], root) * (groups[rows, None] == labels)
+            left[rows] += linalg.squared_norms(linalg.whiten(linalg.shifted_cholesky(P), a))
         return noise + left.clip(0)

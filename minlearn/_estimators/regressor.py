@@ -76,7 +76,7 @@ class Regressor(Supervised):
 
         Quantile q is f(x) + s(x) × the q-th quantile of the held-out errors over their own s. The
         scale s follows the noise, and grows with the distance from the training rows. The first
-        call learns it, in about a tenth of a second; a row then costs O(Kd + 600²).
+        call learns it, in a fraction of a second; a row then costs O(Kd + 600²).
 
         Parameters
         ----------

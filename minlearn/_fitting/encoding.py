@@ -53,9 +53,9 @@ def encode(sample: Sample, kinds: Array, scaling: str | None, codes: bool = Fals
     numbers = Features.of(numeric, fill=fill)
     if scaling == "robust":
         numbers = _robust(numbers, V, capped(weights))
-    else:  # seconds are no unit that a user chose, so dates are always standardised
+    elif np.any(scaled := (kinds[numeric] == "date") | (scaling is not None)):
+        # Seconds are no unit that a user chose, so dates are always standardised.
         mean, deviation = moments(V, weights)
-        scaled = (kinds[numeric] == "date") | (scaling is not None)
         center, gain = np.where(scaled, mean, 0.0), np.where(scaled, reciprocal(deviation), 1.0)
         numbers = replace(numbers, center=center, gain=gain)
 

@@ -17,6 +17,7 @@ from .._solvers.problem import Problem
 from .._solvers.routes import least_squares
 from .._solvers.tuning import Alphas
 from .._warnings import warn
+from .draft import Draft
 from .maximin import maximin
 from .metric_learning import Metric
 from .settings import ReferenceRule
@@ -119,9 +120,8 @@ def near_boundaries(
     if len(sample) <= 1.5 * count:  # too few would be left to choose from
         return chosen
     pilot = problem.on(sample.last(count // 2))  # these rows later judge alpha, so none is drawn
-    solution, rest = least_squares(pilot, Alphas(), untracked).solution, sample[: -(count // 2)]
-    expansion = pilot.basis.kernel.expansion(pilot.basis.points, solution.coef)
-    guess = pilot.loss.targets.decode(expansion(pilot.basis.features(rest.X)) + solution.intercept)
+    solved, rest = least_squares(pilot, Alphas(), untracked), sample[: -(count // 2)]
+    guess = Draft.of(pilot, solved).scorer()(pilot.basis.features(rest.X))
     errors = rest.weights * linalg.squared_norms(guess - rest.mean())
     turns = rng.exponential(size=len(rest)) / (errors + 1e-300)
     return References.at(sample, _including(rare, np.argsort(turns)[:count]))

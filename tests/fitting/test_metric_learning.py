@@ -1,7 +1,7 @@
 import naive
 import numpy as np
 import pytest
-from helpers import REGRESSORS, STREAMING, close, compiled, each, problem, quick
+from helpers import REGRESSORS, STREAMING, close, compiled, each, each_in_depth, problem, quick
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
@@ -98,7 +98,7 @@ def test_a_learned_metric_finds_the_feature(rng):
 
 
 @compiled
-@each(STREAMING)
+@each_in_depth(STREAMING)
 def test_noise_columns_are_ignored(Model):
     X, y = problem(Model, 1300, 52)
     model = Model()

@@ -34,7 +34,8 @@ def test_many_duplicates_are_no_burden():
 )
 def test_no_n_by_k_array(model):
     X, y = problem(n_rows=80_000, n_features=8)
-    assert peak_bytes(lambda: model.fit(X, y).predict(X)) < 80_000 * 500 * 8 / 4
+    model.fit(X[:20_000], y[:20_000]).predict(X[:20_000])  # compiling allocates too
+    assert peak_bytes(lambda: model.fit(X, y).predict(X), warm=False) < 80_000 * 500 * 8 / 4
 
 
 def test_exact_fit_holds_one_matrix():
