@@ -24,6 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import minlearn as ml
+from minlearn._core.link import log_softplus
 from minlearn._core.ramps import Ramps
 
 
@@ -45,6 +46,13 @@ def test_variance_is_the_gaussian_processes():
     Z, groups = variance.support, np.arange(30) // 10
     without = process.fit(Z[10:], y[10:]).predict(Z[:10], return_std=True)[1]
     close(variance(Z, groups, groups)[:10], 0.1 + without**2, 0.01)
+    close(variance(Z, groups + 3, groups), variance(Z))  # no group has rows in the support
+
+
+def test_log_softplus_holds_in_both_tails():
+    values = np.linspace(-600, 600, 1201)
+    close(log_softplus(values), np.log(np.logaddexp(0, values)), 1e-12)
+    close(log_softplus(np.array([-1e6, 1e6])), [-1e6, np.log(1e6)])
 
 
 def test_no_ramp_spans_mere_rounding(rng):
