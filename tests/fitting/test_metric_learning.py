@@ -116,7 +116,7 @@ def test_a_slanted_ridge_gets_a_full_metric(rng):
     )
 
 
-@compiled
+@pytest.mark.slow
 def test_thousands_of_features():
     X, y = problem(n_rows=700, n_features=2000)
     assert error(ml.MLMRegressor(), X, y, 300) < 0.3

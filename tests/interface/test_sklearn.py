@@ -10,7 +10,6 @@ from helpers import (
     close,
     compiled,
     each,
-    each_in_depth,
     problem,
     quick,
 )
@@ -35,7 +34,7 @@ EXCUSED = {
 }
 
 
-@each_in_depth(ESTIMATORS)
+@each([pytest.param(M, marks=pytest.mark.slow) if "RLS" in M.__name__ else M for M in ESTIMATORS])
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_check_estimator(Model):
     names = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
