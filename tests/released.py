@@ -1,8 +1,9 @@
-"""Problems and settings whose answers were recorded with release 0.1.0. Never change them."""
+"""Problems and settings whose answers were recorded with earlier releases. Never change them."""
 
 import inspect
 
 import numpy as np
+import pandas as pd
 from scipy.spatial.distance import cdist
 
 import minlearn as ml
@@ -103,3 +104,38 @@ def signatures():
         ]
         for name, value in public.items()
     }
+
+
+# name: (class, rows, the form of y). These were saved by release 0.2.0, from `table`.
+TABLES = {
+    "frame": ("MLMRegressor", 120, "price"),
+    "two_targets": ("MLMRegressor", 60, "two"),
+    "kernel": ("RLSRegressor", 120, "price"),
+    "large": ("MLMRegressor", 2500, "price"),
+    "two_classes": ("MLMClassifier", 120, "dear"),
+    "large_two_classes": ("MLMClassifier", 2500, "dear"),
+}
+
+
+def table(n_rows, form):
+    """Return a raw table and its targets, then a later batch, then rows to predict."""
+    rng, n = np.random.RandomState(3), n_rows + 46  # this generator's stream is frozen
+    area, street, day = rng.uniform(30, 200, n).round(1), rng.randint(40, size=n), rng.rand(n)
+    days = np.datetime64("2023-01-01") + (700 * day).astype(int)
+    X = pd.DataFrame({"area": area, "street": np.char.add("é", street.astype(str)), "day": days})
+    X.loc[3::17, "area"], X.loc[5::19, "street"] = np.nan, None
+    logs = np.log(area) + np.sin(street) + np.sin(area * day / 4) / 2 + rng.normal(0, 0.2, n)
+    y = {"price": np.exp(logs), "two": np.c_[logs, -area], "dear": logs > 4.7}[form]
+    return (X[:n_rows], y[:n_rows]), (X[n_rows:-6], y[n_rows:-6]), X[-6:]
+
+
+def error_bars(model, queries):
+    if not hasattr(model, "predict_quantiles"):
+        return {}
+    quantiles = model.predict_quantiles(queries, [0.001, 0.1, 0.5, 0.95])
+    return {"quantiles": quantiles, "std": model.predict(queries, return_std=True)[1]}
+
+
+def table_answers(model, queries):
+    found = answers(model, queries) | error_bars(model, queries)
+    return found | {"importances": model.feature_importances_}
