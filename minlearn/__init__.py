@@ -9,7 +9,7 @@ from ._estimators.mlm import MLMClassifier, MLMRegressor
 from ._estimators.rls import RLSClassifier, RLSRegressor
 from ._estimators.saving import load, save
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "KMeans",

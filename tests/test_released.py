@@ -3,13 +3,11 @@
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
 import released
 from helpers import close, outputs
 
 import minlearn as ml
-from minlearn._io import format2
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -37,20 +35,10 @@ def test_explicit_settings_give_the_same_numbers(name):
     check(model, form, recorded("explicit_settings.json")[name])
 
 
-@pytest.mark.parametrize("saved_again", [False, True])
-@pytest.mark.parametrize("name", released.SAVED)
-def test_variants_of_format_1_load(name, saved_again, tmp_path):
-    model = ml.load(SAVED / "format_1" / "variants" / f"{name}.npz")
-    if saved_again:
-        ml.save(model, tmp_path / "model")
-        model = ml.load(tmp_path / "model")
-    form = (released.EXPLICIT | released.AUTOMATIC)[name][2]
-    check(model, form, recorded("format_1/variants/expected.json")[name])
-
-
-def test_signatures_only_grow():
+@pytest.mark.parametrize("file", ["signatures.json", "signatures_0.2.json"])
+def test_signatures_only_grow(file):
     today = released.signatures()
-    for name, arguments in recorded("signatures.json").items():
+    for name, arguments in recorded(file).items():
         # The one default that has changed, to a better choice of its own.
         arguments = [
             a.replace("metric='euclidean'", "metric='auto'") if "MLM" in name else a
@@ -62,26 +50,43 @@ def test_signatures_only_grow():
         assert all("=" in new for new in set(today[name]) - set(arguments)), name
 
 
-def test_the_keys_of_format_2():
-    found = {name: keys for name, (_, keys) in format2.SCHEMA.items()}
-    assert found | {"state": " ".join(format2.STATE)} == recorded("format_2/keys.json")
+@pytest.fixture(params=["as it is", "saved again"])
+def load(request, tmp_path):
+    def saved_again(path):
+        ml.save(ml.load(path), tmp_path / "model")
+        return ml.load(tmp_path / "model")
+
+    return ml.load if request.param == "as it is" else saved_again
+
+
+@pytest.mark.parametrize("name", released.SAVED)
+def test_variants_of_format_1_load(name, load):
+    model = load(SAVED / "format_1" / "variants" / f"{name}.npz")
+    form = (released.EXPLICIT | released.AUTOMATIC)[name][2]
+    check(model, form, recorded("format_1/variants/expected.json")[name])
 
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("format_2/*.npz")), ids=lambda path: path.stem)
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_format_2_loads(path):
-    model, expected = ml.load(path), recorded("format_2/expected.json")[path.stem]
+def test_format_2_loads(path, load):
+    model, expected = load(path), recorded("format_2/expected.json")[path.stem]
     assert set(expected["attributes"]) <= set(vars(model))
     for method, values in expected["answers"].items():
         close(getattr(model, method)(expected["X"]), values, 1e-6)
+    for name, found in released.error_bars(model, expected["X"]).items():
+        close(found, recorded("format_2/error_bars.json")[path.stem][name], 1e-6)
     if "after_partial_fit" in expected:
-        close(
-            outputs(model.partial_fit(expected["X"], expected["y"]), expected["X"]),
-            expected["after_partial_fit"],
-            1e-5,
-        )
+        model.partial_fit(expected["X"], expected["y"])
+        close(outputs(model, expected["X"]), expected["after_partial_fit"], 1e-5)
 
 
-def test_every_record_of_format_2_is_in_a_saved_model():
-    headers = "".join(np.load(path)["header"].item() for path in SAVED.glob("format_2/*.npz"))
-    assert all(f'"type": "{name}"' in headers for name in format2.SCHEMA)
+@pytest.mark.parametrize("name", released.TABLES)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_tables_of_format_2_load(name, load):
+    model = load(SAVED / "format_2" / "variants" / f"{name}.npz")
+    expected = recorded("format_2/variants/expected.json")[name]
+    _, batch, queries = released.table(*released.TABLES[name][1:])
+    assert set(expected["attributes"]) <= set(vars(model))
+    for method, found in released.table_answers(model, queries).items():
+        close(found, expected["answers"][method], 1e-6)
+    close(outputs(model.partial_fit(*batch), queries), expected["after_partial_fit"], 1e-5)

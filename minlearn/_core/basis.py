@@ -1,12 +1,12 @@
 """The family of functions that is fitted."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from .._numerics import Array, linalg
 from .features import Features
-from .kernels import Kernel
+from .kernels import Kernel, Learned
 from .ramps import NO_RAMPS, Ramps
 
 
@@ -25,11 +25,19 @@ class Basis:
     penalty: str
     ramps: Ramps = NO_RAMPS  # further columns of the features, beside the kernel's
     ramp_variances: Array = field(default_factory=lambda: np.empty(0))  # 1 / their penalties
+    rows: Array | None = None  # the references in the user's units, if `points` are their features
 
-    @property
-    def is_global_stage(self) -> bool:
-        """Whether this is the small fit to many rows that local fits will correct."""
-        return len(self.ramps) > 0
+    def __post_init__(self) -> None:
+        # The compiled loops check no bounds, so the parts of a loaded model must fit together.
+        features, kernel = self.features, self.kernel
+        widths = {len(features.source) if features.mixing is None else features.mixing.shape[1]}
+        widths |= {kernel.weights.shape[1]} if isinstance(kernel, Learned) else set()
+        if not kernel.precomputed and widths != {self.points.shape[1]}:
+            raise ValueError("The references do not match the features and their weights.")
+
+    def on(self, rows: Array) -> "Basis":
+        """Return this basis with these references."""
+        return replace(self, points=self.features(rows), rows=rows)
 
 
 def penalty_for(kernel: Kernel, intercept: bool, Z: Array, points: Array) -> str:

@@ -27,7 +27,6 @@ class Data:
     weights: Any = None
     groups: Array | None = None  # a number for each row, always in memory
     n_classes: int = 0
-    warp: Callable[[Array], Array] | None = None  # appends a warped copy to the targets when read
 
     def __len__(self) -> int:
         return self.X.shape[0]
@@ -54,7 +53,7 @@ class Data:
         """Return X, Y and the weights of a few rows, as float64."""
         Y = self.y[:, None] == np.arange(self.n_classes) if self.n_classes else self.y
         weights = np.ones(len(self)) if self.weights is None else self.weights
-        return dense(self.X), self.warp(dense(Y)) if self.warp else dense(Y), dense(weights)
+        return dense(self.X), dense(Y), dense(weights)
 
     def find(self, function: Callable[[Array, Array], Array]) -> Array:
         """Return the rows of positive weight that ``function(X, Y)`` picks in each block."""

@@ -1,13 +1,12 @@
 """The fitted map from the user's columns to the numbers on which distances are measured."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._numerics import Array, linalg
-from . import Cached
+from . import Cached, cached
 
 # What a feature makes of v = (x − center) × gain, with p for its parameter.
 NUMBER = 0  # v
@@ -58,7 +57,7 @@ class Features(Cached):
         """The number of categories' codes, which come first and are never mixed."""
         return int(np.count_nonzero(self.kind == CODE))
 
-    @cached_property
+    @cached
     def _by_kind(self) -> list[tuple[int, Array]]:
         kinds = (kind for kind in (ASINH, GAP, LEVEL, CYCLE) if kind in self.kind)
         return [(kind, np.flatnonzero(self.kind == kind)) for kind in kinds]

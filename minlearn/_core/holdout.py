@@ -12,13 +12,12 @@ predict, and cases of one group leave the fit together.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from .._numerics import Array
 from .._numerics.memory import spans
-from . import limits
+from . import cached, limits
 from .sample import Sample, distinct
 
 MANY_REPEATS = 20  # nobody copies a table so many times over, so such repeats are observations
@@ -79,12 +78,7 @@ class Holdout:
     def __len__(self) -> int:
         return len(self.places)
 
-    @cached_property
-    def truth(self) -> Array:
-        """Each case's mean target."""
-        return self.cases.mean()
-
-    @cached_property
+    @cached
     def weights(self) -> Array:
         """How much each case counts in a score."""
         return capped(self.removed) * (self.cases.weights / self.removed)

@@ -7,6 +7,7 @@ import numpy as np
 from .._numerics import Array, linalg
 from .._numerics.memory import blocks
 from . import limits
+from .families import BoxCox
 from .features import ASINH, NUMBER, reciprocal
 from .kernels import Learned
 from .model import Model
@@ -21,7 +22,7 @@ def importances(model: Model, sample: Sample) -> Array:
     X, features = sample.last(limits.IMPORTANCE_ROWS).X, model.basis.features
     # Slopes need numbers, and a model that is no more than its kernel expansion.
     smooth = np.isin(features.kind, (NUMBER, ASINH)).all()
-    plain = model.warp is None and len(model.intercept) == model.targets.width
+    plain = not (isinstance(model.family, BoxCox) or model.corrections or model.linked)
     by_slopes = smooth and plain and not isinstance(model.basis.kernel, Learned)
     energy = _by_slopes(model, X) if by_slopes else _by_swaps(model, X)
     return energy / energy.sum() if energy.any() else np.full(len(energy), 1 / len(energy))
@@ -45,10 +46,11 @@ def _by_swaps(model: Model, X: Array) -> Array:
 
 def _by_slopes(model: Model, X: Array) -> Array:
     """Return each column's mean squared slope, per standard deviation."""
-    coef, features, guess = model.coef, model.basis.features, model.scores(X)
+    term, features, guess = model.expansion, model.basis.features, model.scores(X).plain
+    coef = term.coef
     guess -= guess.mean(axis=0)
-    if isinstance(model.targets, OutputDistances):  # a linear map stands in for multilateration
-        T = model.encoded(X)
+    if isinstance(term.targets, OutputDistances):  # a linear map stands in for multilateration
+        T = term.encoded(features(X))
         T -= T.mean(axis=0)
         G = linalg.matmul(T.T, T)
         linalg.add_to_diagonal(G, 1e-6 * G.diagonal().mean())

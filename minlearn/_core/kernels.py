@@ -14,8 +14,6 @@ from .._numerics.dispatch import frozen
 from .._numerics.distances import ABSOLUTES, KERNELS, METRICS, SQUARES, Form, distance_matrix
 from .._numerics.memory import blocks, spans
 
-Expansion = Callable[[Array], Array]
-
 
 class Kernel:
     """What every kernel can do, given only `_block`, and the facts that a fit asks of it."""
@@ -45,7 +43,7 @@ class Kernel:
             out[rows] = self._block(X[rows], Z)
         return out
 
-    def expansion(self, Z: Array, coef: Array) -> Expansion:
+    def expansion(self, Z: Array, coef: Array) -> Callable[[Array], Array]:
         """Prepare the function X ↦ ``matrix(X, Z) @ coef``, which never builds that matrix."""
         return lambda X: np.vstack(
             [linalg.matmul(self.matrix(X[rows], Z), coef) for rows in blocks(len(X), len(Z))]
@@ -91,7 +89,7 @@ class _OfDistance(Kernel):
     def matrix(self, X: Array, Z: Array, lower: bool = False) -> Array:
         return distances.fill(X, Z, self._form, lower, before_blas=True)
 
-    def expansion(self, Z: Array, coef: Array) -> Expansion:
+    def expansion(self, Z: Array, coef: Array) -> Callable[[Array], Array]:
         return distances.expansion(Z, self._form, coef)
 
     def gradient(self, X: Array, Z: Array, coef: Array) -> Array:
@@ -163,7 +161,7 @@ class Cosine(Kernel):
     def _block(self, X: Array, Z: Array) -> Array:
         return -distance_matrix(X, Z, "cosine")
 
-    def expansion(self, Z: Array, coef: Array) -> Expansion:
+    def expansion(self, Z: Array, coef: Array) -> Callable[[Array], Array]:
         """Prepare the function X ↦ ``matrix(X, Z) @ coef``."""
         on_sphere = distances.expansion(distances.directions(Z), METRICS["cosine"], -coef)
         return lambda X: on_sphere(distances.directions(X))
@@ -178,7 +176,7 @@ class Linear(Kernel):
     def _block(self, X: Array, Z: Array) -> Array:
         return _finite(linalg.matmul(X, Z.T))
 
-    def expansion(self, Z: Array, coef: Array) -> Expansion:
+    def expansion(self, Z: Array, coef: Array) -> Callable[[Array], Array]:
         """Prepare the function X ↦ ``matrix(X, Z) @ coef``."""
         slopes = linalg.matmul(Z.T, coef)
         return lambda X: linalg.matmul(X, slopes)
@@ -260,7 +258,7 @@ class Learned(Kernel):
         """Return a new (n, K) array of −δ; `lower` leaves the upper triangle out."""
         return self._fill(X, distances.tiled(Z), len(Z), lower)
 
-    def expansion(self, Z: Array, coef: Array) -> Expansion:
+    def expansion(self, Z: Array, coef: Array) -> Callable[[Array], Array]:
         """Prepare the function X ↦ ``matrix(X, Z) @ coef``."""
         tiles = frozen(distances.tiled(Z))
 

@@ -12,6 +12,7 @@ MOST_CLUSTERS = 1000  # beyond this, k-means costs more than the solve
 
 # Learning the distance.
 FEWEST_TO_LEARN = 20  # distinct rows; with fewer, the weights would be the prior's anyway
+FEWEST_IF_ASKED = 6  # and with fewer than these, not even ``scaling="learned"`` can learn
 FEWEST_FOR_FULL_METRIC = 200  # it is learned on one half of them, and judged on the other
 WARPED_COLUMNS = 100  # the most that get asinh copies, which could double the cost
 WEIGHTED_COLUMNS = 300  # the most that all get weights of their own, or a full metric
@@ -43,6 +44,4 @@ IMPORTANCE_ROWS = 400  # gives each share to a few per cent of itself
 # Methods that pay only on one side of a size.
 LIKELIHOOD_ROWS = 100  # up to so many, a few rows at the edges would decide leave-one-out
 GRID_ROWS = 300  # up to so many cases, searches start from a coarse grid, not from one guess
-ITERATIVE_ROWS = 4000  # above this, conjugate gradients beat Cholesky
-EIGEN_ROWS = 2200  # above this, Ctrl-C would wait for the eigendecomposition
 GRAPH_SEARCH_ROWS = 5000  # above this, only the most usual graph is tried

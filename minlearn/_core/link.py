@@ -22,11 +22,11 @@ def log_softplus(values: Array) -> Array:
     return np.log(np.log1p(np.exp(within)) + (values - 40).clip(0)) + (values + 30).clip(max=0)
 
 
-def _terms(scores: Array, n_classes: int) -> Array:
-    """Return the (terms, C, n) rising functions of the scores. A further column is log odds."""
-    scores, odds = np.split(scores.T.copy(), [n_classes])
+def _terms(scores: Array, odds: Array) -> Array:
+    """Return the (terms, C, n) rising functions of the scores, and the log odds if any."""
+    scores = scores.T.copy()
     logs = (log_softplus(k * scores) for k in _SHARPNESS)
-    return np.array([scores, *logs, *(np.outer([-0.5, 0.5], row) for row in odds)])
+    return np.array([scores, *logs, *(np.outer([-0.5, 0.5], row) for row in odds.T)])
 
 
 def softmax(logits: Array) -> Array:
@@ -43,13 +43,13 @@ class Link:
     bias: Array  # (C,)
     boost: Array  # (C,) a further slope for single classes
 
-    def __call__(self, scores: Array) -> Array:
+    def __call__(self, scores: Array, odds: Array) -> Array:
         """Return the (n, C) probabilities."""
         if not (self.bias.any() or self.boost.any() or self.slopes[1:].any()):
-            P = softmax(self.slopes[0] * scores[:, : len(self.bias)].T.copy()).T.copy()
+            P = softmax(self.slopes[0] * scores.T.copy()).T.copy()
             P[np.arange(len(P)), scores.argmax(axis=1)] *= 1 + 1e-15  # no tie may change the winner
             return P
-        terms = _terms(scores, len(self.bias))
+        terms = _terms(scores, odds)
         logits = np.einsum("t,tci->ci", self.slopes, terms) + self.bias[:, None]
         return softmax(logits + self.boost[:, None] * terms[0]).T.copy()
 
@@ -60,7 +60,7 @@ class Link:
 
     @classmethod
     def fit(
-        cls, scores: Array, Y: Array, weights: Array, biased: bool = True, optimism: float = 1.0
+        cls, scores: Array, odds: Array, Y: Array, weights: Array, biased: bool, optimism: float
     ) -> "Link":
         """Find the link of least log loss, or just a temperature. The weights count rows."""
         n, n_classes = weights.sum(), Y.shape[1]
@@ -75,8 +75,7 @@ class Link:
         # it may have been held out, two are imagined, for which it scored ½.
         rare = np.argsort(shares, kind="stable")[:_MOST_BOOSTED]
         codes = np.eye(n_classes)[rare[shares[rare] < _RARE]]
-        imagined = np.pad((codes + shares) / 2, ((0, 0), (0, scores.shape[1] - n_classes)))
-        terms = _terms(np.r_[scores, imagined], n_classes)
+        terms = _terms(np.r_[scores, (codes + shares) / 2], np.pad(odds, ((0, len(codes)), (0, 0))))
         n_shared, terms = len(terms), np.r_[terms, codes[:, :, None] * terms[0]]
         problem = terms, np.r_[Y, codes].T.copy(), np.r_[weights, np.full(len(codes), 2.0)]
         # However the held-out rows fall, a higher score never means a lower chance.
@@ -143,33 +142,3 @@ def _temperature(scores: Array, Y: Array, weights: Array) -> float:
         else:
             high = middle
     return float(np.sqrt(low * high))
-
-
-@dataclass(frozen=True)
-class Probabilities:
-    """One link over the classes, or one for each label that is on or off."""
-
-    links: tuple[Link, ...]
-    multilabel: bool
-
-    @classmethod
-    def fit(
-        cls, scores: Array, Y: Array, weights: Array, task: str, biased: bool, optimism: float
-    ) -> "Probabilities":
-        """Learn from the scores of held-out rows."""
-        if task != "multilabel":
-            return cls((Link.fit(scores, Y, weights, biased, optimism),), multilabel=False)
-        labels = zip(_on_or_off(scores), _on_or_off(Y), strict=True)
-        links = tuple(Link.fit(*label, weights, biased, optimism) for label in labels)
-        return cls(links, multilabel=True)
-
-    def __call__(self, scores: Array) -> Array:
-        """Return the (n, C) probabilities."""
-        if not self.multilabel:
-            return self.links[0](scores)
-        pairs = zip(self.links, _on_or_off(scores), strict=True)
-        return np.transpose([link(both)[:, 1] for link, both in pairs])
-
-
-def _on_or_off(values: Array) -> list[Array]:
-    return [np.c_[1 - column, column] for column in values.T]

@@ -1,115 +1,58 @@
-"""A fitted model: plain arrays, and what can be computed from them."""
+"""A fitted model: prediction = inverse link(intercept + Σ terms)."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 
-from .._numerics import Array, linalg, threads
-from . import Cached
+from .._numerics import Array, threads
+from .._numerics.memory import blocks, dense
 from .basis import Basis
-from .intervals import EvenErrors, Residuals
-from .kernels import Expansion, Learned
-from .link import Probabilities
-from .targets import Targets
-from .warp import BoxCox, Readout
-
-
-class Correction(Protocol):
-    """A further stage, fitted to what the stages before it got wrong."""
-
-    def __call__(self, X: Array, Z: Array) -> Array:
-        """Return what to add to the scores of the rows X, whose features are Z."""
-
-
-def encoder(basis: Basis, coef: Array, intercept: Array) -> Expansion:
-    """Prepare the map from features to encoded targets; for the MLM, δ = dB, which is Eq. 4."""
-    ramps, n_points = basis.ramps, len(basis.points)
-    expansion = basis.kernel.expansion(basis.points, coef[:n_points])
-
-    def encode(Z: Array) -> Array:
-        values = expansion(Z)
-        if len(ramps):
-            linalg.matmul(ramps(Z), coef[n_points:], add_to=values)
-        values += intercept
-        return values
-
-    return encode
+from .families import Family, Gaussian, Scores
+from .intervals import Errors
+from .kernels import Learned
+from .terms import Expansion, Term
 
 
 @dataclass(frozen=True)
-class Model(Cached):
-    """All that prediction needs: encoded targets → scores → predictions."""
+class Model:
+    """All that prediction needs, as plain arrays."""
 
-    basis: Basis
-    targets: Targets
-    alpha: float
-    coef: Array  # (references + ramps, columns); after the targets' may come one of log odds
-    intercept: Array  # (columns,)
-    readout: Readout | Probabilities  # the second, when it is the probabilities that pick a class
-    calibration: Residuals | EvenErrors | Probabilities
-    warp: BoxCox | None = None  # with one, there are scores for the target and for its warp
-    corrections: tuple[Correction, ...] = ()
+    family: Family
+    expansion: Expansion  # the first term: the intercept, and the distances to the references
+    corrections: tuple[Term, ...] = ()  # each fitted to what the terms before it got wrong
+    linked: tuple[Term, ...] = ()  # terms on the link's scale, fitted under the family's loss
+    errors: Errors | None = None  # a regressor's, unless no row could be held out
 
-    def __post_init__(self) -> None:
-        # The compiled loops check no bounds, so the parts of a loaded model must fit together.
-        shape = len(self.basis.points) + len(self.basis.ramps), len(self.intercept)
-        if self.coef.shape != shape:
-            raise ValueError(f"There are {self.coef.shape} coefficients where {shape} are needed.")
-        features, points, kernel = self.basis.features, self.basis.points, self.basis.kernel
-        if not kernel.precomputed:
-            widths = {len(features.source) if features.mixing is None else features.mixing.shape[1]}
-            widths |= {kernel.weights.shape[1]} if isinstance(kernel, Learned) else set()
-            if widths != {points.shape[1]}:
-                raise ValueError("The references do not match the features and their weights.")
+    @property
+    def basis(self) -> Basis:
+        """The features, the kernel and the references."""
+        return self.expansion.basis
 
-    @cached_property
-    def _encoder(self) -> Expansion:
-        return encoder(self.basis, self.coef, self.intercept)
-
-    def encoded(self, X: Array) -> Array:
-        """Predict the encoded targets, without corrections."""
-        return self._encoder(self.basis.features(X))[:, : self.targets.width]
-
-    def scores(self, X: Array) -> Array:
-        """Return the decoded and corrected values, and then the log odds if those were fitted."""
+    def scores(self, X: Array) -> Scores:
+        """Add up the terms."""
         with threads.one_blas_thread(len(X) > 256 and isinstance(self.basis.kernel, Learned)):
             Z = self.basis.features(X)
-            values, width = self._encoder(Z), self.targets.width
-            scores = self.targets.decode(values[:, :width])
-            for correction in self.corrections:
-                scores += correction(X, Z)
-        if values.shape[1] > width:
-            scores = np.hstack([scores, values[:, width:]])
-        if not np.isfinite(scores).all():
+            plain = sum((term(X, Z) for term in self.corrections), self.expansion(X, Z))
+            linked = [term(X, Z) for term in self.linked] or [plain[:, :0]]
+        if not (scores := Scores(plain, sum(linked[1:], linked[0]))).known.all():
             raise ValueError(
                 "A prediction overflowed, because a row of X is astronomically far from the "
                 "training rows. Check the units of X."
             )
         return scores
 
+    def scores_in_blocks(self, X: Any) -> Scores:
+        """Do as `scores` does, for any number of rows."""
+        parts = [self.scores(dense(X[rows])) for rows in blocks(X.shape[0], max(X.shape[1], 512))]
+        return Scores(*map(np.vstack, zip(*parts, strict=True)))
+
     def predict(self, X: Array) -> Array:
         """Predict the (n, S) targets, or an estimate of each class's one-hot code."""
-        return self.readout(self.scores(X))
-
-    def probabilities(self, X: Array) -> Array:
-        """Return a classifier's (n, C) probabilities."""
-        assert isinstance(self.calibration, Probabilities)
-        return self.calibration(self.scores(X))
-
-    @property
-    def errors(self) -> Residuals | EvenErrors:
-        """A regressor's held-out errors."""
-        assert not isinstance(self.calibration, Probabilities)
-        if not len(self.calibration.errors):
-            raise ValueError(
-                "There are no out-of-sample errors to build an interval from, because no row "
-                "could be left out. Fit on more distinct rows, or with alpha above 0."
-            )
-        return self.calibration
+        return self.family.estimate(self.scores(X))
 
     def quantiles(self, X: Array, levels: Array) -> Array:
         """Return a regressor's (n, S, Q) quantiles."""
-        assert isinstance(self.readout, Readout)
-        return self.errors.quantiles(X, self.predict(X), levels).clip(self.readout.floor[:, None])
+        assert self.errors and isinstance(self.family, Gaussian)
+        values = self.errors.spread.quantiles(X, self.predict(X), levels)
+        return np.swapaxes(self.family.within(values.swapaxes(1, 2)), 1, 2)

@@ -43,6 +43,9 @@ class Ramps:
         feature, start, width = np.hstack(found)
         return cls(feature.astype(np.intp), start, width)
 
+    def __add__(self, other: "Ramps") -> "Ramps":
+        return Ramps(*(np.r_[mine, getattr(other, name)] for name, mine in vars(self).items()))
+
     def __len__(self) -> int:
         return len(self.feature)
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from .._numerics import Array
 from .._numerics.memory import blocks, require
-from . import limits
+from . import cached, limits
 from .data import Data
 
 
@@ -22,14 +21,8 @@ def differs(X: Array, other: Array) -> Array:
     return _bits(X) != _bits(other)
 
 
-def _all_differ(column: Array) -> bool:
-    return bool(np.all(np.diff(np.sort(column)) > 0))
-
-
 def sorted_order(X: Array) -> Array:
     """Sort rows by their values, first column first, with duplicates in their given order."""
-    if _all_differ(X[:, 0]):
-        return np.argsort(X[:, 0])
     # Map each float to bytes that compare as it does, so that one sort orders whole rows.
     bits = _bits(np.ascontiguousarray(X))
     for rows in blocks(*bits.shape):
@@ -40,7 +33,7 @@ def sorted_order(X: Array) -> Array:
 
 def distinct(X: Array) -> tuple[Array, Array]:
     """Return the first place of each distinct row, rising, and which of those each row equals."""
-    if _all_differ(X[:, 0]):
+    if np.all(np.diff(np.sort(X[:, 0])) > 0):
         return np.arange(len(X)), np.arange(len(X))
     order = sorted_order(X)
     new = np.ones(len(X), dtype=bool)
@@ -134,17 +127,24 @@ class Sample:
         """Keep the last `count` distinct rows, or all if there are fewer."""
         return self if count >= len(self) else self[np.arange(len(self) - count, len(self))]
 
-    @cached_property
+    @cached
     def weights(self) -> Array:
         """The total weight of each distinct row."""
         return np.bincount(self.place, self.row_weights, len(self))
 
-    @cached_property
+    @cached
     def first(self) -> Array:
         """For each distinct row, the first row drawn that equals it."""
         first = np.full(len(self), len(self.place))
         np.minimum.at(first, self.place, np.arange(len(self.place)))
         return first
+
+    @property
+    def units(self) -> Array:
+        """For each row drawn, a number that it shares with the rows that leave the fit with it."""
+        if self.groups is not None:
+            return self.groups
+        return np.arange(len(self.place)) if self.replicates else self.place
 
     def mean(self, encode: Callable[[Array], Array] = np.asarray) -> Array:
         """Return, for each distinct row, the weighted mean of ``encode(Y)`` over its duplicates."""

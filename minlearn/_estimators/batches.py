@@ -68,10 +68,10 @@ class _Streaming(Supervised):
         check_parameters(self.get_params(), self._rules)
         X, old, track = self._check_query(X), self._fitted, Progress(self.verbose).track
         weights = arrays.sample_weights(sample_weight, X)
-        data, outcome = self._data(X, y, weights, self._outcome, classes)
+        data = self._data(X, y, weights, self._outcome, classes)[0]
         _warn_if_unlike(old, data)
         parts = zip(old.models, old.histories, data.by_target(len(old.models)), strict=True)
-        extended = [extend(model, past, outcome.task, part, track) for model, past, part in parts]
+        extended = [extend(model, past, part, track) for model, past, part in parts]
         models, histories = zip(*extended, strict=True)
         kept = {name: v for name, v in old.attributes.items() if not name.startswith("loo_")}
         self._adopt(replace(old, attributes=kept, models=models, histories=histories))

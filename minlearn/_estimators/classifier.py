@@ -19,7 +19,7 @@ def _margins(models: tuple[Model, ...], outcome: Outcome, X: Array) -> Array:
 
 
 def _probabilities(models: tuple[Model, ...], outcome: Outcome, X: Array) -> Array:
-    return models[0].probabilities(X)
+    return models[0].family.mean(models[0].scores(X))
 
 
 class Classifier(Supervised):

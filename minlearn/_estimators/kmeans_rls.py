@@ -6,12 +6,13 @@ from typing import Any
 from .._core import limits
 from .._core.kernels import Radial
 from .._fitting.fit import Fit
-from .._fitting.settings import ReferenceRule, Settings
+from .._fitting.plan import Settings
+from .._fitting.references import ReferenceRule
 from .._inputs.parameters import unless_auto
 from .._numerics import Array
 from .batches import StreamingClassifier, StreamingRegressor
 from .docstrings import documented
-from .supervised import Supervised
+from .supervised import Outcome, Supervised
 
 _documented = documented(
     kmeans_rls="""
@@ -43,8 +44,9 @@ class _KMeansRLS(Supervised):
     random_state: Any = 0
     verbose: bool = False
 
-    def _settings(self, task: str, kinds: Array) -> Settings:
-        count, classes = unless_auto(self.n_clusters, int), task == "classification"
+    def _settings(self, outcome: Outcome, kinds: Array) -> Settings:
+        count = unless_auto(self.n_clusters, int)
+        classes = outcome.classes is not None and not outcome.shape
         rule = ReferenceRule(
             "centers",
             "count" if count else "auto",
@@ -54,7 +56,7 @@ class _KMeansRLS(Supervised):
         )
         kernel = Radial("rbf", unless_auto(self.gamma, float) or 1.0)
         return self._basic_settings(
-            task,
+            outcome,
             kinds,
             kernel,
             self.gamma,
@@ -62,12 +64,9 @@ class _KMeansRLS(Supervised):
             count_mistakes=classes and not isinstance(self.alpha, str),
         )
 
-    def _attributes(self, fits: list[Fit], references: Array) -> dict[str, Any]:
-        return {
-            "cluster_centers_": references.copy(),
-            "n_clusters_": len(references),
-            "gamma_": fits[0].model.basis.kernel.gamma,
-        }
+    def _attributes(self, fits: list[Fit]) -> dict[str, Any]:
+        basis = fits[0].model.basis
+        return {"n_clusters_": len(basis.points), "gamma_": basis.kernel.gamma}
 
 
 @_documented

@@ -8,8 +8,8 @@ import numpy as np
 from .._core import Track
 from .._core.data import Data
 from .._fitting.fit import Fit
+from .._fitting.plan import Settings
 from .._fitting.semi_supervised import fit_with_graph
-from .._fitting.settings import Settings
 from .._inputs import arrays, labels, pairwise
 from .._inputs.parameters import unless_auto
 from .._numerics import Array

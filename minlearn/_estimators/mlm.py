@@ -1,19 +1,20 @@
 """The Minimal Learning Machine (Souza Junior and others, 2013)."""
 
 import copy
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from .._core import Track
 from .._core.data import Data
+from .._core.families import BoxCox
 from .._core.kernels import for_metric
 from .._core.model import Model
 from .._core.targets import OutputDistances
 from .._fitting.fit import Fit, fit
-from .._fitting.output_references import OutputRule
-from .._fitting.settings import Settings
+from .._fitting.plan import Settings
+from .._fitting.references import OutputRule
 from .._inputs.parameters import RULES, Rule, one_of
 from .._numerics import Array
 from .._solvers.routes import paper_or_spline
@@ -33,8 +34,9 @@ _documented = documented(
     {references}
     output_references : "auto", "paired" or int, default="auto"
         The targets t. ``"paired"`` takes the reference rows' own, as in the paper. An int spreads
-        so many over the targets. ``"auto"`` gives each target two dozen of its own (fewer when
-        there are many targets). Unless they are paired, classes have one code each.
+        so many over the targets. ``"auto"`` gives each target the two ends of its range, which
+        makes the prediction its mean; with an explicit `alpha` or `solver`, or ``"cv"``, up to
+        two dozen of its own. Unless they are paired, classes have one code each.
     alpha : "auto", float or list of float, default="auto"
         0 is the paper's Eq. 3. A positive value fits a smoothing spline, with an intercept.
         ``"auto"`` searches by exact leave-one-out, and a list limits that search to its values.
@@ -59,32 +61,26 @@ _documented = documented(
 )
 
 
-def _targets(model: Model) -> OutputDistances:
-    assert isinstance(model.targets, OutputDistances)
-    return model.targets
+def _distances(models: tuple[Model, ...], outcome: Outcome, ends: Array, X: Array) -> Array:
+    if isinstance(models[0].expansion.targets, OutputDistances):
+        return np.hstack([_estimated_distances(model, X) for model in models])
+    predictions = np.hstack([model.predict(X) for model in models])
+    return np.abs(predictions[:, :, None] - ends.T).reshape(len(X), -1)
 
 
-def _distances(models: tuple[Model, ...], outcome: Outcome, X: Array) -> Array:
-    return np.hstack([_distances_of(model, X) for model in models])
-
-
-def _output_references(model: Model) -> Array:
-    targets = _targets(model)
-    return targets.points[targets.columns, : 1 if model.warp else None]
-
-
-def _distances_of(model: Model, X: Array) -> Array:
+def _estimated_distances(model: Model, X: Array) -> Array:
     """Return δ = dB in y's units, moved by as much as a warp or local fits move the prediction."""
-    targets, T = _targets(model), model.encoded(X)
-    if model.corrections or model.warp:
-        before, after = targets.decode(T), model.scores(X)
-        if model.warp:
-            after[:, :1] = model.readout(after)
+    targets, T = model.expansion.targets, model.expansion.encoded(model.basis.features(X))
+    assert isinstance(targets, OutputDistances)
+    if (warped := isinstance(model.family, BoxCox)) or model.corrections:
+        before, after = targets.decode(T), (scores := model.scores(X)).plain
+        if warped:
+            after[:, :1] = model.family.mean(scores)
         if targets.classes:  # the distance to a class's code falls by √2 as its chance goes to 1
-            T -= np.sqrt(2) * (after[:, : before.shape[1]] - before)
+            T -= np.sqrt(2) * (after - before)
         else:
-            T += targets.encode(after) - targets.encode(before)
-    return targets.distances(T)[:, : len(targets.columns) if model.warp else None]
+            T += targets.measure(after) - targets.measure(before)
+    return targets.distances(T)[:, : len(targets.columns) if warped else None]
 
 
 @dataclass(eq=False, repr=False)
@@ -107,17 +103,17 @@ class _MLM(Supervised):
     def _pairwise(self) -> bool:
         return isinstance(self.metric, str) and self.metric == "precomputed"
 
-    def _settings(self, task: str, kinds: Array) -> Settings:
-        asked = self.output_references
+    def _settings(self, outcome: Outcome, kinds: Array) -> Settings:
+        asked, metric = self.output_references, self.metric
         method, count = (asked, 0) if isinstance(asked, str) else ("spread", int(asked))
+        learned = metric == "auto" and self.scaling in ("auto", "learned")
         return self._basic_settings(
-            task,
+            outcome,
             kinds,
-            for_metric("euclidean" if self.metric == "auto" else self.metric),
+            None if learned else for_metric("euclidean" if metric == "auto" else metric),
             "auto",
             references=reference_rule(self.n_references, self.references),
-            outputs=OutputRule(method, count, self.solver, task == "classification"),
-            learn_distance=self.metric == "auto" and self.scaling in ("auto", "learned"),
+            outputs=OutputRule(method, count, self.solver),
             solve=paper_or_spline,
             intercept=isinstance(self.alpha, str) or bool(np.any(self.alpha)),
         )
@@ -128,17 +124,17 @@ class _MLM(Supervised):
         # Targets can want different metrics. The same random numbers give them all the same
         # references, unless it is the metric that chooses those.
         rule = settings.references
-        learns = settings.task == "regression" and settings.scaling in ("auto", "learned")
+        learns = settings.family.regression and settings.scaling in ("auto", "learned")
         by_metric = rule.size == "cv" or rule.method in ("maximin", "kmeans")
         apart = learns and self.output_references == "auto" and not by_metric
         parts = data.by_target(data.y.shape[1] if apart and data.y.shape[1] <= _FEW_TARGETS else 1)
         generators = [*(copy.deepcopy(rng) for _ in parts[1:]), rng]
-        settings = replace(settings, n_targets=settings.n_targets // len(parts))
         return [fit(part, settings, g, track)[0] for part, g in zip(parts, generators, strict=True)]
 
-    def _attributes(self, fits: list[Fit], references: Array) -> dict[str, Any]:
-        points = np.hstack([_output_references(each.model) for each in fits])
-        return {"solver_": _targets(fits[0].model).solver, "output_references_": points}
+    def _attributes(self, fits: list[Fit]) -> dict[str, Any]:
+        points = np.hstack([each.details["output_references_"] for each in fits])
+        solver = getattr(fits[0].model.expansion.targets, "solver", "lm")
+        return {"solver_": solver, "output_references_": points}
 
     def predict_distances(self, X: Any) -> Any:
         """Estimate the distances from each row's target to the output references (Eq. 4).
@@ -154,7 +150,8 @@ class _MLM(Supervised):
             measured in standard deviations unless ``scaling=None``. When each has its own, the
             shape is (n, S × M): the first target's M columns, then the second's, and so on.
         """
-        return self._map(_distances, X)
+        self._check_fitted()
+        return self._map(_distances, X, self._fitted.attributes["output_references_"])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -174,6 +171,9 @@ class MLMRegressor(StreamingRegressor, _MLM):
     δ from output references t. A prediction is the y that best agrees with δ = dB::
 
         minimise  Σₖ (‖y − tₖ‖² − δₖ²)²
+
+    By default the t are the two ends of y's range. The distances to them are linear in y, so that
+    minimum is the mean of y, and the fit is made to y itself.
 
     Fitting takes O(NK²) time and O(K²) memory, and a prediction O(K(d + M)); local fits add O(N)
     to both of the first. By default, two to four targets each learn their own distance and

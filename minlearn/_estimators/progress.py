@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._core.corrections import Leaves
+from .._core.families import BoxCox, Logistic
 from .._core.features import CODE, LEVEL
 from .._core.importances import importances
 from .._core.kernels import Learned
-from .._core.link import Probabilities
+from .._core.terms import Leaves
 from .._fitting.fit import Fit
 from .._inputs.schema import Schema
 
@@ -62,21 +62,19 @@ def describe(fit: Fit, schema: Schema) -> str:
         lines.append(
             f"The {what} was learned, with weights for {how}. Most used: {', '.join(top)}."
         )
-    if model.warp is not None:
-        warp = f"power {model.warp.power:g}" if model.warp.power else "logarithm"
+    if isinstance(model.family, BoxCox):
+        warp = f"power {model.family.power:g}" if model.family.power else "logarithm"
         lines.append(f"The target is skewed, so its {warp} was fitted too.")
     if any(isinstance(each, Leaves) for each in model.corrections):
         lines.append("Local fits correct the global one.")
-    known = np.isfinite(fit.held_out.sum(axis=1))[cases.place]
+    known = fit.held_out.known[cases.place]
     if known.any():
-        guess = model.readout(fit.held_out[cases.place[known]])
-        truth, weights = cases.Y[known, : guess.shape[1]], cases.row_weights[known]
-        if isinstance(model.calibration, Probabilities):
+        guess = model.family.estimate(fit.held_out.at(cases.place[known]))
+        truth, weights = cases.Y[known], cases.row_weights[known]
+        if isinstance(model.family, Logistic):
             one_label = guess.argmax(axis=1) != truth.argmax(axis=1)
             wrong = (
-                np.mean((guess > 0.5) != truth, axis=1)
-                if model.calibration.multilabel
-                else one_label
+                np.mean((guess > 0.5) != truth, axis=1) if model.family.multilabel else one_label
             )
             error = f"{np.average(wrong, weights=weights):.1%} wrong"
         else:

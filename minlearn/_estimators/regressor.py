@@ -13,6 +13,15 @@ from .._warnings import warn
 from .supervised import Outcome, Self, Supervised, predicted
 
 
+def _spread(model: Model) -> Any:
+    if model.errors is None:
+        raise ValueError(
+            "There are no out-of-sample errors to build an interval from, because no row could be "
+            "left out. Fit on more distinct rows, or with alpha above 0."
+        )
+    return model.errors.spread
+
+
 def _quantiles(models: tuple[Model, ...], outcome: Outcome, levels: Array, X: Array) -> Array:
     values = np.hstack([model.quantiles(X, levels) for model in models])
     return values.reshape(len(X), *outcome.shape, len(levels))
@@ -20,7 +29,7 @@ def _quantiles(models: tuple[Model, ...], outcome: Outcome, levels: Array, X: Ar
 
 def _with_deviations(models: tuple[Model, ...], outcome: Outcome, X: Array) -> Array:
     means = [model.predict(X) for model in models]
-    deviations = [m.errors.deviations(X, mean) for m, mean in zip(models, means, strict=True)]
+    deviations = [_spread(m).deviations(X, mean) for m, mean in zip(models, means, strict=True)]
     return np.stack([outcome.answers(np.hstack(v)) for v in (means, deviations)], axis=-1)
 
 
@@ -50,6 +59,11 @@ class Regressor(Supervised):
         _check_width(Y, outcome.shape)
         return Data(X, Y, weights), outcome
 
+    def _count_errors(self) -> int:
+        """Count the held-out errors. This learns their spread here, not on each Dask worker."""
+        self._check_fitted()
+        return min(round(_spread(model).count) for model in self._fitted.models)
+
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict the mean of each target, at a cost of O(Kd) a row.
 
@@ -68,6 +82,7 @@ class Regressor(Supervised):
         """
         if not return_std:
             return self._map(predicted, X)
+        self._count_errors()
         both = self._map(_with_deviations, X)
         return both[..., 0], both[..., 1]
 
@@ -96,9 +111,8 @@ class Regressor(Supervised):
         (5, 3)
         """
         check_parameters({"quantiles": quantiles})
-        self._check_fitted()
         levels = np.atleast_1d(np.asarray(quantiles, dtype=np.float64))
-        n_errors = min(round(model.errors.count) for model in self._fitted.models)
+        n_errors = self._count_errors()
         if (cover := np.abs(2 * levels - 1).max()) > n_errors / (n_errors + 1) + 1e-12:
             warn(
                 f"Only {n_errors} out-of-sample errors are known, too few to promise a range that "

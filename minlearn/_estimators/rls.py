@@ -5,12 +5,12 @@ from typing import Any
 
 from .._core.kernels import Custom, named
 from .._fitting.fit import Fit
-from .._fitting.settings import Settings
+from .._fitting.plan import Settings
 from .._inputs.parameters import unless_auto
 from .._numerics import Array
 from .batches import StreamingClassifier, StreamingRegressor
 from .docstrings import documented
-from .supervised import Supervised, reference_rule
+from .supervised import Outcome, Supervised, reference_rule
 
 _documented = documented(
     rls="""
@@ -45,10 +45,10 @@ class KernelModel(Supervised):
     def _pairwise(self) -> bool:
         return isinstance(self.kernel, str) and self.kernel == "precomputed"
 
-    def _settings(self, task: str, kinds: Array) -> Settings:
+    def _settings(self, outcome: Outcome, kinds: Array) -> Settings:
         numbers = unless_auto(self.gamma, float) or 1.0, int(self.degree), float(self.coef0)
         return self._basic_settings(
-            task,
+            outcome,
             kinds,
             Custom(self.kernel) if callable(self.kernel) else named(self.kernel, *numbers),
             self.gamma,
@@ -57,7 +57,7 @@ class KernelModel(Supervised):
             alpha_per_target=bool(getattr(self, "alpha_per_target", False)),
         )
 
-    def _attributes(self, fits: list[Fit], references: Array) -> dict[str, Any]:
+    def _attributes(self, fits: list[Fit]) -> dict[str, Any]:
         return {"gamma_": fits[0].model.basis.kernel.gamma}
 
 

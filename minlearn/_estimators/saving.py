@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._io import archive, format1, format2
+from .._io import archive, format1, format2, format3
 from .base import Fitted
 from .kmeans import KMeans
 from .kmeans_rls import KMeansRLSClassifier, KMeansRLSRegressor
@@ -13,7 +13,7 @@ from .laplacian_rls import LapRLSClassifier, LapRLSRegressor
 from .mlm import MLMClassifier, MLMRegressor
 from .rls import RLSClassifier, RLSRegressor
 
-_READERS = {1: format1.read, 2: format2.read}
+_READERS = {1: format1.read, 2: format2.read, 3: format3.read}
 _ESTIMATORS: dict[str, Any] = {
     cls.__name__: cls
     for cls in (
@@ -53,9 +53,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             "pipeline or a subclass, use pickle or joblib."
         )
     model._check_fitted()
-    state = {name: getattr(model._fitted, name) for name in format2.STATE}
-    content = {"class": name, "params": model.get_params(), "state": state}
-    archive.write(path, format2.VERSION, content, format2.record)
+    archive.write(path, format3.VERSION, *format3.write(name, model.get_params(), model._fitted))
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -73,7 +71,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     Raises
     ------
     ValueError
-        If the file is truncated, foreign, inconsistent, or of a newer format.
+        If the file is truncated, foreign, inconsistent, or from a newer minlearn.
 
     Examples
     --------
@@ -84,10 +82,14 @@ def load(path: str | os.PathLike[str]) -> Any:
     ...     load(path).cluster_centers_
     array([[1.]])
     """
-    version, decode = archive.read(path, newest=format2.VERSION)
+    version, decode = archive.read(path, newest=format3.VERSION)
     try:
-        name, params, state = _READERS[version](decode)
-        model = _ESTIMATORS[name](**params)
+        name, params = decode("class", {}), decode("params", {})
+        if name not in _ESTIMATORS:
+            raise archive.Unknown(f"the estimator {name!r}")
+        for key in params.keys() - _ESTIMATORS[name]().get_params().keys():
+            raise archive.Unknown(f"the parameter {key!r}")
+        model, state = _ESTIMATORS[name](**params), _READERS[version](decode)
         if not all(key.endswith("_") and key[0] != "_" for key in state["attributes"]):
             raise ValueError("it holds unknown attributes")
         model._adopt(Fitted(**state))
@@ -96,6 +98,8 @@ def load(path: str | os.PathLike[str]) -> Any:
             part.predict(row)
     except MemoryError:
         raise
+    except archive.Unknown as novelty:
+        raise archive.newer(path, str(novelty)) from None
     except Exception as error:
         raise archive.damaged(path, repr(error)) from error
     return model

@@ -1,6 +1,5 @@
 """What all supervised estimators share. Each supplies only its `Settings`, and how to read y."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -11,13 +10,14 @@ import numpy as np
 
 from .._core import Track, limits
 from .._core.data import Data, map_rows
+from .._core.families import Family, Gaussian, Logistic, Scores
 from .._core.importances import importances
 from .._core.kernels import Kernel
-from .._core.link import Probabilities
 from .._core.model import Model
 from .._fitting.calibration import recalibrated
 from .._fitting.fit import Fit, fit
-from .._fitting.settings import ReferenceRule, Settings
+from .._fitting.plan import Settings
+from .._fitting.references import ReferenceRule
 from .._inputs import arrays, labels, pairwise
 from .._numerics import Array
 from .._solvers.tuning import Alphas
@@ -33,12 +33,9 @@ class Outcome(NamedTuple):
     shape: tuple[int, ...]  # of one row
     classes: Array | None = None
 
-    @property
-    def task(self) -> str:
-        """The kind of problem, in the words of `Settings`."""
-        if self.classes is None:
-            return "regression"
-        return "multilabel" if self.shape else "classification"
+    def family(self, tuned: bool) -> Family:
+        """Return the family of such targets. Only a `tuned` classifier gives each class a bias."""
+        return Gaussian() if self.classes is None else Logistic(bool(self.shape), tuned)
 
     def answers(self, values: Array) -> Array:
         """Turn the core's (n, S) predictions into values like y's."""
@@ -68,7 +65,7 @@ class Supervised(Estimator):
     references_: Array
     loo_predictions_: Array
 
-    def _settings(self, task: str, kinds: Array) -> Settings:
+    def _settings(self, outcome: Outcome, kinds: Array) -> Settings:
         """Describe the model to the core."""
         raise NotImplementedError
 
@@ -78,7 +75,7 @@ class Supervised(Estimator):
         """Check y, against what an earlier fit has made `known` of it."""
         raise NotImplementedError
 
-    def _attributes(self, fits: list[Fit], references: Array) -> dict[str, Any]:
+    def _attributes(self, fits: list[Fit]) -> dict[str, Any]:
         """Return the fitted attributes that only this model has."""
         raise NotImplementedError
 
@@ -89,22 +86,26 @@ class Supervised(Estimator):
         return fit(data, settings, rng, track)
 
     def _basic_settings(
-        self, task: str, kinds: Array, kernel: Kernel, gamma: Any, **rest: Any
+        self, outcome: Outcome, kinds: Array, kernel: Kernel | None, gamma: Any, **rest: Any
     ) -> Settings:
         """Translate the parameters that every model reads alike."""
-        scaling, auto_gamma = self.scaling, isinstance(gamma, str)
-        if scaling == "auto" and not (kernel.scalable and auto_gamma):
+        scaling, auto_gamma, tuned = (
+            self.scaling,
+            isinstance(gamma, str),
+            isinstance(self.alpha, str),
+        )
+        if scaling == "auto" and kernel and not (kernel.scalable and auto_gamma):
             scaling = None
-        if kernel.precomputed and scaling is not None:
+        if self._pairwise and scaling is not None:
             raise ValueError(
                 f"scaling={scaling!r} needs features, but the input is precomputed. Use None."
             )
         if np.ndim(self.alpha) == 1:
             alphas = Alphas(tuple(map(float, self.alpha)))
         else:
-            alphas = Alphas() if isinstance(self.alpha, str) else Alphas.given(self.alpha)
-        find_gamma = auto_gamma and kernel.gamma is not None
-        return Settings(task, kernel, alphas, scaling, kinds=kinds, find_gamma=find_gamma, **rest)
+            alphas = Alphas() if tuned else Alphas.given(self.alpha)
+        rest |= {"kinds": kinds, "find_gamma": bool(auto_gamma and kernel and kernel.gamma)}
+        return Settings(outcome.family(tuned), kernel, alphas, scaling, **rest)
 
     def fit(self: Self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit the model. If that fails or is interrupted, the estimator stays as it was.
@@ -141,23 +142,26 @@ class Supervised(Estimator):
         data, outcome = self._data(X, y, arrays.sample_weights(sample_weight, X), None, classes)
         data = replace(data, groups=labels.groups(groups, len(data)))
         progress = Progress(self.verbose)
-        settings = self._settings(outcome.task, schema.kinds)
-        settings = replace(settings, n_targets=math.prod(outcome.shape))
-        if settings.kernel.precomputed:
+        settings = self._settings(outcome, schema.kinds)
+        if settings.kernel and settings.kernel.precomputed:
             pairwise.check_precomputed(X, settings.kernel.is_distance)
         fits = make_fits(data, settings, rng, progress.track)
 
         models = tuple(each.model for each in fits)
-        alphas, scalings = [m.alpha for m in models], {m.basis.features.scaling for m in models}
+        alphas, basis = [model.expansion.alpha for model in models], models[0].basis
+        scalings = {model.basis.features.scaling for model in models}
         one_alpha = len(set(alphas)) == 1 and not settings.alpha_per_target
-        shown = fits[0].references
         attributes |= {
             "alpha_": alphas[0] if one_alpha else np.array(alphas),
             "scaling_": scalings.pop() if len(scalings) == 1 else "learned",
-            "references_": np.array(shown) if shown.ndim == 1 else schema.restore(shown),
-            "n_references_": len(shown),
+            "references_": basis.points.copy()
+            if basis.rows is None
+            else schema.restore(basis.rows),
+            "n_references_": len(basis.points),
         }
-        attributes |= fits[0].details | self._attributes(fits, attributes["references_"])
+        attributes |= fits[0].details | self._attributes(fits)
+        if "n_clusters_" in attributes:
+            attributes["cluster_centers_"] = attributes["references_"].copy()
         if outcome.classes is not None:
             attributes["classes_"] = outcome.classes
         if settings.alphas.searched:
@@ -194,10 +198,10 @@ class Supervised(Estimator):
         >>> low, high = model.predict_interval(X[300:])
         """
         X, old = self._check_query(X), self._fitted
-        data, outcome = self._data(X, y, arrays.sample_weights(sample_weight, X), self._outcome)
+        data = self._data(X, y, arrays.sample_weights(sample_weight, X), self._outcome)[0]
         pasts: list[Any] = [history.sample for history in old.histories] or [None]
         parts = zip(old.models, data.by_target(len(old.models)), pasts, strict=True)
-        models = tuple(recalibrated(model, part, outcome.task, past) for model, part, past in parts)
+        models = tuple(recalibrated(model, part, past) for model, part, past in parts)
         histories = tuple(replace(history, recalibrate=False) for history in old.histories)
         self._adopt(replace(old, models=models, histories=histories))
         return self
@@ -214,7 +218,7 @@ class Supervised(Estimator):
         if kernel.precomputed and kernel.is_distance and isinstance(X, np.ndarray):
             pairwise.check_distances(X, "X")
         on_rows = partial(function, models, self._outcome, *arguments)
-        return map_rows(on_rows, X, models[0].targets.width)
+        return map_rows(on_rows, X, models[0].expansion.targets.width)
 
     @property
     def feature_importances_(self) -> Array:
@@ -234,20 +238,17 @@ class Supervised(Estimator):
 
 def _left_out(fits: list[Fit], data: Data, outcome: Outcome) -> dict[str, Array]:
     """Return the ``loo_`` attributes, if the search has left out every row that has weight."""
-    parts = []
-    for model, _, _, holdout, held_out, _ in fits:
-        cases = holdout.cases
-        if not holdout.complete or not np.isfinite(held_out).all():
-            return {}
-        parts.append(scores := np.empty((len(data), held_out.shape[1])))
-        scores[cases.rows] = held_out[cases.place]
-        if len(unused := np.setdiff1d(np.arange(len(data)), cases.rows)):
-            scores[unused] = map_rows(model.scores, data[unused].X)
-    pairs = zip(fits, parts, strict=True)
-    found = {"loo_predictions_": outcome.answers(np.hstack([f.model.readout(s) for f, s in pairs]))}
-    if isinstance(link := fits[0].model.calibration, Probabilities):
-        found["loo_proba_"] = link(parts[0])
-    return found
+    if not all(each.holdout.complete and each.held_out.known.all() for each in fits):
+        return {}
+    estimates = []
+    for model, _, holdout, held_out, _ in fits:
+        rows, scores = holdout.cases.rows, held_out.at(holdout.cases.place)
+        if len(unused := np.setdiff1d(np.arange(len(data)), rows)):
+            both = zip(scores, model.scores_in_blocks(data[unused].X), strict=True)
+            scores = Scores(*map(np.vstack, both)).at(np.argsort(np.r_[rows, unused]))
+        estimates.append(model.family.estimate(scores))
+    found = {"loo_predictions_": outcome.answers(np.hstack(estimates))}
+    return found if model.family.regression else found | {"loo_proba_": model.family.mean(scores)}
 
 
 def predicted(models: tuple[Model, ...], outcome: Outcome, X: Array) -> Array:

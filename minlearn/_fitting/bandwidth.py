@@ -8,13 +8,12 @@ from .._core import Track, limits
 from .._core.features import moments
 from .._core.holdout import capped
 from .._core.kernels import Kernel, Radial
-from .._core.sample import Sample
 from .._numerics import Array, linalg, neighbors, splines
 from .._numerics.distances import SQUARES, distance_matrix
 from .._solvers.problem import Problem, Solution
 from .._solvers.routes import holdout_for, solver_for
 from .._solvers.tuning import Alphas, Choice, Search, choose_alpha
-from .settings import Settings
+from .plan import Plan
 
 _MOST_STRETCHED = 10  # features; more are left to the learned scaling and its prior
 
@@ -31,22 +30,20 @@ def _typical(kernel: Kernel, Z: Array, weights: Array) -> float:
     return 1 / float(size) if size > 1e-300 else 1.0
 
 
-def choose(
-    problem: Problem, pool: Sample, settings: Settings, track: Track
-) -> tuple[Problem, float]:
-    """Return the problem at the best width, and the optimism of any widths for single features."""
-    kernel, features = problem.basis.kernel, problem.basis.features
-    if settings.use_unlabeled:
-        return problem.with_gamma(_from_spacing(kernel, features(pool.X))), 1.0
+def choose(problem: Problem, plan: Plan, track: Track) -> tuple[Problem, float]:
+    """Return the problem at the best width, and how many weights that has set besides."""
+    kernel, features, settings = problem.basis.kernel, problem.basis.features, plan.settings
+    if plan.route == "graph":
+        return problem.with_gamma(_from_spacing(kernel, features(plan.pool.X))), 0
     gamma, solution = _search(problem, settings.alphas, track)
     problem, (n, d) = problem.with_gamma(gamma), problem.Z.shape
-    free = settings.scaling in ("auto", "learned") and kernel.norm == SQUARES
-    few = problem.exact and problem.loss.likelihood and 1 < d <= min(n / 3, _MOST_STRETCHED)
+    free = plan.scaling in ("robust", "learned") and kernel.norm == SQUARES
+    few = problem.exact and plan.by_likelihood and 1 < d <= min(n / 3, _MOST_STRETCHED)
     if not (solution and free and few):
-        return problem, 1.0
+        return problem, 0
     weight = features.weight * _stretches(problem, solution.alpha)
     basis = replace(problem.basis, features=replace(features, weight=weight, scaling="learned"))
-    return replace(problem, basis=basis).with_references(problem.sample, np.arange(n)), 1 + d / n
+    return replace(problem, basis=basis).with_references(problem.sample, np.arange(n)), d / 2
 
 
 def _stretches(problem: Problem, alpha: float) -> Array:

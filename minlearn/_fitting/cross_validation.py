@@ -14,9 +14,10 @@ from .._core.sample import Sample
 from .._numerics import Array, linalg
 from .._solvers.problem import Problem
 from .._solvers.reduced import Reduced
+from .._solvers.routes import as_in_the_paper
 from . import references
-from .output_references import OutputRule
-from .settings import ReferenceRule, Settings
+from .plan import Settings
+from .references import OutputRule, ReferenceRule
 
 _FOLDS = 10
 _SHARES = np.arange(1, 21) / 20
@@ -36,14 +37,14 @@ def cross_validate(
         raise ValueError(
             "n_references='cv' needs at least 2 distinct rows, but there is 1 sample. Use 'auto'."
         )
-    if settings.alphas.searched:
-        basis, solution, *_ = settings.solve(problem, settings.alphas, track)
-    alpha = solution.alpha if settings.alphas.searched else settings.alphas.values[0]
+    alphas = settings.alphas
+    alpha = settings.solve(problem, alphas, track).alpha if alphas.searched else alphas.values[0]
+    problem = problem if alpha else as_in_the_paper(problem)
     folds = Holdout.folds(sample, _FOLDS)
     errors = np.zeros((len(_SHARES), 2))
     for fold in track(list(np.unique(folds)), "Cross-validating"):
         train, test = sample.where(folds != fold), sample.where(folds == fold)
-        smaller, sizes = replace(problem, basis=basis).on(train, exact=False), _sizes(len(train))
+        smaller, sizes = problem.on(train, exact=False), _sizes(len(train))
         # k-means references are not nested, so each size needs a factorisation of its own.
         scores = []
         for run in [[size] for size in sizes] if method == "kmeans" else [sizes]:
@@ -59,9 +60,9 @@ def _nested(
     problem: Problem, picks: Array, sizes: list[int], alpha: float, rule: OutputRule, test: Sample
 ) -> list[tuple[float, float]]:
     """Sum both squared errors over the test rows, for the first so many of the `picks`."""
-    train, unit = problem.sample, problem.loss.unit
+    train, unit, family = problem.sample, problem.loss.unit, problem.loss.targets.family
     paired = train.Y[train.first[picks]]
-    loss = replace(problem.loss, targets=rule.targets(train, paired, unit))
+    loss = replace(problem.loss, targets=rule.targets(family, train, paired, unit))
     problem = replace(problem.with_references(train, picks), loss=loss)
     solver = Reduced.of(problem, untracked, penalized=alpha != 0)
     solver, L, half = solver.accurate(alpha, problem.data, untracked)
@@ -70,7 +71,7 @@ def _nested(
     scores = []
     for size in sizes:
         used = np.searchsorted(design.kept, size)
-        part = rule.targets(train, paired[:size], unit)  # its columns lead those that were fitted
+        part = rule.targets(family, train, paired[:size], unit)  # its columns lead the fitted ones
         guess = linalg.matmul(U[:, :used], half[: part.width, :used].T)
         misses = part.distances(guess - part.encode(test.Y)), part.decode(guess) - test.Y
         amse, mse = (np.sum(test.row_weights * np.mean(miss**2, axis=1)) for miss in misses)

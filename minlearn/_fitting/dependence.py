@@ -104,13 +104,13 @@ def _radius(U: Array, graded: Array) -> tuple[float, int] | None:
     squares = linalg.matmul(probes[:, graded], V.T, scale=-2.0)
     squares += linalg.squared_norms(V)
     count = min(_NEIGHBORS, len(U) // 3)
-    near = np.argpartition(squares, count + 1, axis=1)[:, : count + 2]
+    near = neighbors.partitioned(squares, count + 2)[:, : count + 2]
     steps = U.take(near, axis=0)
     steps -= probes[:, None]
     masks = np.c_[graded, np.ones(len(graded))]
     sums = linalg.matmul(np.square(steps, out=steps).reshape(near.size, -1), masks)
     lengths, in_all_columns = np.sqrt(sums.T).reshape(2, *near.shape)
-    order = np.argsort(lengths, axis=1)
+    order = np.argsort(lengths, axis=1, kind="stable")
     outside = np.take_along_axis(lengths, order, axis=1)[:, 2:]
     inside = np.take_along_axis(in_all_columns, order, axis=1)
     inside = np.maximum.accumulate(inside, axis=1)[:, 1:-1]

@@ -41,7 +41,7 @@ _CYCLES = ((_DAY, 2), (7 * _DAY, 3), (365.2425 * _DAY, 2))
 
 
 def encode(sample: Sample, kinds: Array, scaling: str | None, codes: bool = False) -> Features:
-    """Return the features; `scaling` is None, "standard", or "robust" to also bound them.
+    """Return the features; `scaling` is None, "standard", or one that also bounds them.
 
     With `codes`, each category is one feature, and those come first.
     """
@@ -51,8 +51,9 @@ def encode(sample: Sample, kinds: Array, scaling: str | None, codes: bool = Fals
     gaps, fill = np.isnan(X), _medians(X[:, numeric])
     V = np.where(gaps[:, numeric], fill, X[:, numeric])
     numbers = Features.of(numeric, fill=fill)
-    if scaling == "robust":
+    if scaling in ("robust", "like units"):
         numbers = _robust(numbers, V, capped(weights))
+        numbers = _in_like_units(numbers) if scaling == "like units" else numbers
     elif np.any(scaled := (kinds[numeric] == "date") | (scaling is not None)):
         # Seconds are no unit that a user chose, so dates are always standardised.
         mean, deviation = moments(V, weights)
@@ -90,9 +91,9 @@ def _robust(numbers: Features, V: Array, weights: Array) -> Features:
     return replace(numbers, center=numbers.fill, gain=reciprocal(unit), **bounds)
 
 
-def in_like_units(features: Features) -> Features:
+def _in_like_units(features: Features) -> Features:
     """Give all numbers one unit if their ranges are alike: pixels and coordinates share one."""
-    varies = (features.kind == NUMBER) & (features.gain > 0)
+    varies = features.gain > 0
     ranges = (features.high - features.low)[varies]
     if not len(ranges) or ranges.max() >= 3 * np.quantile(ranges, 0.25, method="lower"):
         return features

@@ -8,121 +8,147 @@ import numpy as np
 from .._core import Track, limits
 from .._core.basis import Basis, penalty_for
 from .._core.data import Data
+from .._core.families import Family, Scores
 from .._core.features import moments
 from .._core.holdout import Holdout, capped
-from .._core.kernels import Learned
 from .._core.model import Model
 from .._core.sample import Sample
-from .._core.targets import Centered, Targets
-from .._numerics import Array, threads
+from .._core.targets import Centered, OutputDistances, Targets
+from .._numerics import threads
 from .._solvers.problem import Loss, Problem
-from . import bandwidth, calibration, dependence, many_rows, metric_learning, references, sampling
+from .._solvers.routes import as_in_the_paper
+from .._solvers.tuning import Alphas
+from . import bandwidth, calibration, logistic, many_rows, metric_learning, references, sampling
 from .cross_validation import cross_validate
-from .draft import Draft
-from .logistic import with_log_odds
 from .metric_learning import Metric
-from .references import References
-from .settings import Settings
+from .plan import Plan, Settings
 from .streaming import History
-from .typos import without_typos
 
 
 class Fit(NamedTuple):
     """A model, and what was learned on the way to it."""
 
     model: Model
-    references: Array  # rows of X, or their numbers for precomputed input
     history: History | None
     holdout: Holdout
-    held_out: Array  # the scores of the holdout's cases
+    held_out: Scores  # of the holdout's cases
     details: dict[str, Any]  # further fitted attributes
 
 
 def fit(data: Data, settings: Settings, rng: np.random.Generator, track: Track) -> list[Fit]:
     """Fit one model; or, with `alpha_per_target`, one for each target on the same basis."""
-    rule, alphas, seed = settings.references, settings.alphas, int(rng.integers(2**32))
-    details: dict[str, Any] = {}
-    fits = []
+    seed, rule, details = int(rng.integers(2**32)), settings.references, {}
 
-    # 1. Sample the rows: a pool to draw references from, and labelled rows to judge choices on.
-    pool, sample, count = sampling.draw(data, settings, rng)
-    if settings.may_drop_typos and (cleaned := without_typos(data, sample)):
-        data, (pool, sample, count) = cleaned, sampling.draw(cleaned, settings, rng)
-    flexible = alphas.searched or 3 * count > len(sample)  # enough to learn rows by heart
-    with threads.one_blas_thread():
-        sample = dependence.mark(sample, data.n_classes, flexible, alphas.searched)
+    # 1. Sample the rows, and decide what to do.
+    plan = Plan.of(data, settings, rng)
 
-    # 2. Learn how to measure the distance between rows, and whether to warp the target.
-    metric = metric_learning.learn(settings, pool, sample, seed, track)
-    if metric.warp is not None:
-        data, sample = replace(data, warp=metric.warp), replace(sample, Y=metric.warp(sample.Y))
-    alphas = alphas.around(metric.alpha)
+    # 2. Learn whether to warp the target, and how to measure the distance between rows.
+    family, metric = settings.family, metric_learning.unlearned(plan)
+    if metric is None:
+        with threads.one_blas_thread():
+            lesson = metric_learning.Lesson.of(plan, seed)
+            family = (plan.may_warp and lesson.likeliest_warp()) or family
+            metric = lesson.learn(family, track)
+    alphas = settings.alphas.around(metric.alpha)
 
     # 3. Choose the references, and the kernel's width.
     if rule.size == "cv":
-        everything = _problem(data, sample, settings, metric, References.all_of(sample))
+        everything = _problem(plan, family, metric, plan.sample, plan.sample.whole)
         details["cv_results_"] = results = cross_validate(everything, settings, rng, track)
-        count = int(results["n_references"][results["mse"].argmin()])
-    source, rare = sample, sampling.rare(sample)
-    if settings.use_unlabeled:
-        source, rare = references.with_unlabeled(pool, sample, rule, count), rare[:0]
-    chosen = references.choose(data, source, rare, rule, metric, count, rng)
-    problem = _problem(data, sample, settings, metric, chosen)
+        plan = replace(plan, n_references=int(results["n_references"][results["mse"].argmin()]))
+    problem = _problem(plan, family, metric, _references(plan, metric, rng), plan.route == "exact")
     if settings.find_gamma:
-        problem, optimism = bandwidth.choose(problem, pool, settings, track)
-        metric = metric._replace(kernel=problem.basis.kernel, optimism=metric.optimism * optimism)
-
-    # 4. On many rows, add columns to the references, or move those to where classes meet.
-    learned = settings.may_go_local and isinstance(metric.kernel, Learned)
-    if local := learned and len(sample) > limits.EXACT_ROWS:
+        problem, n_widths = bandwidth.choose(problem, plan, track)
+        metric = metric._replace(n_weights=metric.n_weights + n_widths)
+    if plan.local:
         problem, alphas = many_rows.global_stage(problem, alphas)
-    elif rule.automatic and data.n_classes and not settings.use_unlabeled:
-        chosen = references.near_boundaries(problem, chosen, rare, rng)
-        problem = _problem(data, sample, settings, metric, chosen)
 
-    # 5. Solve, choosing alpha on the held-out rows; refine; and calibrate on those rows' errors.
-    for part in problem.by_target() if settings.alpha_per_target else [problem]:
-        with threads.one_blas_thread(local):
-            solved = settings.solve(part, alphas, track)
-            draft = Draft.of(part, solved)
-            if settings.may_fit_odds and data.n_classes == 2:
-                draft = with_log_odds(draft, track)
-            if local:
-                draft = many_rows.corrected(draft, metric.alpha, seed, track)
-            model = calibration.finish(draft, settings, metric.warp, metric.optimism)
-        history = History.start(pool, draft, solved.equations, metric.optimism, settings)
-        (model, shown), details = _in_given_order(model, chosen), {**details, **solved.details}
-        fits.append(Fit(model, shown, history, draft.solution.holdout, draft.scores, details))
-    return fits
+    # 4. Fit the terms, and calibrate them.
+    apart = settings.alpha_per_target and plan.sample.Y.shape[1] > 1
+    with threads.one_blas_thread(plan.local):
+        parts = problem.by_target() if apart else [problem]
+        fits = [_solve(plan, part, alphas, metric, seed, track) for part in parts]
+    return [each._replace(details=details | each.details) for each in fits]
 
 
-def _problem(
-    data: Data, sample: Sample, settings: Settings, metric: Metric, chosen: References
-) -> Problem:
+def _solve(
+    plan: Plan, problem: Problem, alphas: Alphas, metric: Metric, seed: int, track: Track
+) -> Fit:
+    """Fit each term in turn, keeping the scores that they give to rows that are held out."""
+    solution = plan.settings.solve(problem, alphas, track)
+    if plan.outputs and not solution.alpha:
+        problem = as_in_the_paper(problem)
+    holdout, targets = solution.holdout, problem.loss.targets
+    model = Model(targets.family, problem.term(solution))
+    held_out = Scores.of(targets.decode_known(solution.held_out))
+    if plan.log_odds:
+        model, held_out = logistic.with_log_odds(model, held_out, holdout, problem, plan, track)
+    if plan.local:
+        rest = problem, metric.alpha, seed, track
+        model, held_out = many_rows.corrected(model, held_out, holdout, *rest)
+    model = calibration.finished(model, held_out, holdout, problem, plan, metric.n_weights)
+    history = History.start(plan, problem, model, solution.equations, metric.n_weights)
+    if plan.route == "exact":
+        model = _in_given_order(model, problem.sample)
+    details = dict(solution.details or {})
+    if isinstance(targets, OutputDistances):
+        details["output_references_"] = targets.points[targets.columns]
+    elif plan.settings.outputs:
+        details["output_references_"] = np.array([plan.sample.Y.min(0), plan.sample.Y.max(0)])
+    return Fit(model, history, holdout, held_out, details)
+
+
+def _references(plan: Plan, metric: Metric, rng: np.random.Generator) -> Sample:
+    """Choose the references. An automatic choice makes sure of rare rows, and of labelled ones."""
+    rule, pool, count = plan.settings.references, plan.pool, plan.n_references
+    if rule.method == "given":
+        return references.given(plan.data, rule.rows)
+    if rule.method == "centers":
+        references.check_centers(rule, len(pool))
+    if plan.route == "exact":
+        return pool
+    if rule.method == "centers":
+        return references.centers(rule, count, metric.features, pool, rng)
+    if plan.route == "graph" and count == len(pool):
+        pool = pool[np.argsort(pool.first)]  # all of them, in the user's order
+    elif plan.route == "graph" and rule.method == "auto":
+        pool = plan.sample.last(count // 2) + pool
+    picks = references.places(rule.method, count, metric.features, metric.kernel, pool, rng)
+    if rule.method == "auto" and plan.route != "graph":
+        rare = sampling.rare(pool)
+        missing = rare[~np.isin(rare, picks)][: count // 2]
+        picks = np.r_[picks[: count - len(missing)], missing]
+    return pool[picks]
+
+
+def _problem(plan: Plan, family: Family, metric: Metric, chosen: Sample, exact: bool) -> Problem:
     """Set up the least-squares problem on these references."""
-    mean, spread = moments(sample.Y, capped(sample.row_weights))
-    unit, regression = np.ones(len(mean)), settings.task == "regression"
-    if regression and settings.scaling is not None:
-        unit = np.where(spread > 0, spread, 1.0)
-    targets: Targets = Centered(mean if settings.intercept else np.zeros_like(mean))
-    if settings.outputs is not None:
-        targets = settings.outputs.targets(sample, chosen.Y, unit)
-    Z, kernel = metric.features(chosen.X), metric.kernel
-    points = np.asarray(chosen.rows) if kernel.precomputed else Z
+    settings, sample, kernel = plan.settings, plan.sample, metric.kernel
+    mean, spread = moments(family.response(sample.Y), capped(sample.row_weights))
+    unit = np.where((spread > 0) & bool(family.regression and settings.scaling), spread, 1.0)
+    targets: Targets = Centered(family, mean * settings.intercept)
+    if plan.outputs is not None:
+        paired = None if exact else chosen.Y[chosen.first]
+        targets = plan.outputs.targets(family, sample, paired, unit)
+    Z = metric.features(chosen.X)
+    points, rows = (chosen.rows[chosen.first], None) if kernel.precomputed else (Z, chosen.X)
     penalty = penalty_for(kernel, settings.intercept, Z, points)
-    basis = Basis(metric.features, kernel, points, settings.intercept, penalty)
-    independent = sample.groups is None and not sample.replicates
-    few = independent and 3 < len(sample) <= limits.LIKELIHOOD_ROWS
-    likelihood = few and settings.may_use_likelihood
-    loss = Loss(targets, unit, regression, settings.count_mistakes, likelihood)
-    return Problem(data, sample, basis, Z, loss, chosen.exact)
+    basis = Basis(metric.features, kernel, points, settings.intercept, penalty, rows=rows)
+    loss = Loss(targets, unit, settings.count_mistakes, plan.by_likelihood)
+    # A global stage knows its alpha. Only a link and ``loo_proba_`` then want many rows.
+    most = limits.INTERVAL_ROWS if plan.local and family.regression else np.inf
+    return Problem(plan.data, sample, basis, Z, loss, exact, most)
 
 
-def _in_given_order(model: Model, chosen: References) -> tuple[Model, Array]:
-    """Return the model and its references, unshuffled if they are the whole sample."""
-    basis, X = model.basis, chosen.X
-    if chosen.exact:
-        order = np.argsort(np.asarray(chosen.rows))
-        basis, X = replace(basis, points=basis.points[order]), X[order]
-        model = replace(model, basis=basis, coef=model.coef[order])
-    return model, basis.points if basis.kernel.precomputed else X
+def _in_given_order(model: Model, sample: Sample) -> Model:
+    """Unshuffle the references of a model that has every row as one."""
+    order, basis = np.argsort(sample.first), model.basis
+    if basis.rows is None:
+        basis = replace(basis, points=basis.points[order])
+    else:
+        basis = basis.on(basis.rows[order])
+
+    def ordered(term: Any) -> Any:
+        return replace(term, basis=basis, coef=term.coef[order])
+
+    return replace(model, expansion=ordered(model.expansion), linked=(*map(ordered, model.linked),))

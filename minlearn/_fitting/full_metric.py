@@ -37,7 +37,7 @@ def rotation(V: Array, Y: Array, weights: Array) -> Array:
     for _ in range(2):
         Z = linalg.matmul(V, A)
         solver = Exact(EUCLIDEAN.matrix(Z, Z), rows, spline=True)
-        if (solution := solver.solve_once(_SMOOTHING * solver.unit, Holdout.of(rows, 0))) is None:
+        if (solution := solver.solve(_SMOOTHING * solver.unit, Holdout.of(rows, 0), True)) is None:
             break
         slopes = linalg.matmul(EUCLIDEAN.gradient(Z, Z, solution.coef).reshape(-1, len(A)), A.T)
         values, vectors = linalg.eigh(linalg.matmul(slopes.T, slopes))

@@ -21,6 +21,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core import Track, limits, untracked
+from .._core.families import Family, Logistic
 from .._core.kernels import Learned
 from .._core.link import log_softplus, softmax
 from .._numerics import Array, linalg, splines, threads
@@ -54,11 +55,13 @@ class Weights(NamedTuple):
 class Block:
     """Some rows, with their targets, weights of about 1, and groups if they have any.
 
-    `task` is "regression", "residuals", "classification" or "multilabel".
+    The targets are of a `family`; or, with none, they are the residuals of a first fit.
     """
 
-    def __init__(self, Z: Array, Y: Array, weights: Array, groups: Array | None, task: str) -> None:
-        self.pairs, self.Y, self.weights, self.task = Pairs(Z), Y, weights, task
+    def __init__(
+        self, Z: Array, Y: Array, weights: Array, groups: Array | None, family: Family | None
+    ) -> None:
+        self.pairs, self.Y, self.weights, self.family = Pairs(Z), Y, weights, family
         self.same_group = None if groups is None else np.tril(groups[:, None] == groups)
 
     def solve(self, at: Weights) -> tuple[Array, splines.Spline | None]:
@@ -74,7 +77,7 @@ class Block:
         if spline is None:
             return None
         coef, _, pivots, log_determinant = spline
-        if self.task == "regression":  # at the best overall variance; several targets count as one
+        if self.family and self.family.regression:  # at the best variance; targets count as one
             freedom, misfit, by_slope = len(P) - 1, np.sum(coef * self.Y) + 1e-9, 0.0
             value = (freedom * np.log(misfit) + log_determinant) / 2
             M = linalg.add_gram(P, coef, -freedom / misfit)
@@ -92,18 +95,18 @@ class Block:
     def _left_out(self, residuals: Array, slope: float) -> tuple[float, Array, float]:
         """Return the cost, and its slopes in the left-out predictions and in the link's slope."""
         n, weights = len(residuals), self.weights[:, None]
-        if self.task == "residuals":
+        if not isinstance(self.family, Logistic):
             misfit = np.sum(weights * residuals**2) + 1e-9
             return n / 2 * np.log(misfit), -n * weights * residuals / misfit, 0.0
         # Classes go along the first axis: those of one label, or on and off for each of many.
         truth, scores = self.Y.T, (self.Y - residuals).T
-        if self.task == "multilabel":
+        if self.family.multilabel:
             truth, scores = (np.array([on, 1 - on]) for on in (truth, scores))
         logs, weights = log_softplus(_SHARPNESS * scores), _CLASS_EVIDENCE * self.weights
         chances = softmax(slope * logs)
         excess = weights * (chances - truth)
         pull = slope * excess * _SHARPNESS * np.exp(-np.logaddexp(0, -_SHARPNESS * scores) - logs)
-        pull = pull[0] - pull[1] if self.task == "multilabel" else pull
+        pull = pull[0] - pull[1] if self.family.multilabel else pull
         return -np.sum(weights * truth * np.log(chances)), pull.T, np.sum(excess * logs)
 
 
@@ -116,7 +119,7 @@ class Rows:
     weights: Array
     groups: Array | None
     cells: Array  # equal rows share a number, and so a block
-    task: str
+    family: Family
     n_codes: int
 
     def parts(self, fewest: int = 1) -> list[Array]:
@@ -129,7 +132,7 @@ class Rows:
         """Return a block of these rows, perhaps with further features."""
         Z = self.Z[part] if extra is None else np.c_[self.Z[part], extra]
         groups = None if self.groups is None else self.groups[part]
-        return Block(Z, self.Y[part], self.weights[part], groups, self.task)
+        return Block(Z, self.Y[part], self.weights[part], groups, self.family)
 
 
 def _through_inverse(P: Array, coef: Array, pull: Array, pivots: Array) -> Array:

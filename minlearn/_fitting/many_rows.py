@@ -10,21 +10,21 @@ from dataclasses import replace
 import numpy as np
 
 from .._core import Track, limits
-from .._core.corrections import coordinates
 from .._core.data import map_rows
+from .._core.families import Scores
 from .._core.features import reciprocal
 from .._core.holdout import Holdout, capped
 from .._core.kernels import Learned
-from .._core.model import Correction
+from .._core.model import Model
 from .._core.ramps import Ramps
 from .._core.sample import Sample
+from .._core.terms import Term, coordinates
 from .._numerics import Array, splines, threads
 from .._numerics.forest import Forest
 from .._numerics.memory import require, spans
 from .._solvers import levels, local
 from .._solvers.problem import Problem
 from .._solvers.tuning import Alphas
-from .draft import Draft
 from .likelihood import Block, Prior, Weights, maximize
 
 _RAMPS, _RAMPS_EACH = 300, 48  # in all, and for one feature; each costs as much as a reference
@@ -66,24 +66,32 @@ def _unexplained(problem: Problem, noise: float) -> float:
     return noise + (1 - len(Z) / len(problem.sample)) * missed
 
 
-def corrected(draft: Draft, noise: float | None, seed: int, track: Track) -> Draft:
+def corrected(
+    model: Model, held_out: Scores, holdout: Holdout, problem: Problem, noise: float | None,
+    seed: int, track: Track,
+) -> tuple[Model, Scores]:  # fmt: skip
     """Fit the global stage's residuals, and correct its held-out scores to match.
 
     `noise` is the ``alpha`` that was learned with the global distance.
     """
-    problem, holdout = draft.problem, draft.solution.holdout
-    everything = Holdout.of(problem.sample)
+    everything, response = Holdout.of(problem.sample), model.family.response
     kernel, unit, cases = problem.basis.kernel, problem.loss.unit, everything.cases
     assert isinstance(kernel, Learned) and noise
     size = 3 * kernel.weights.shape[1] + 4 * limits.TREES * len(unit)
     require(len(cases) * size, "Fitting locally", "Set n_references, to fit only globally.")
     Z = map_rows(problem.basis.features, cases.X)
-    fitted = np.vstack(threads.each(draft.scorer(), (Z[part] for part in spans(len(Z), 1024))))
-    rows = Sample.unmerged(Z, cases.mean() - fitted, capped(cases.weights), everything.groups)
+    fitted = np.vstack(threads.each(lambda at: model.expansion(Z[at], Z[at]), spans(len(Z), 1024)))
+    rows = Sample.unmerged(
+        Z, cases.mean(response) - fitted, capped(cases.weights), everything.groups
+    )
     held = cases.place[np.searchsorted(cases.rows, holdout.cases.rows[holdout.cases.first])]
-    misses = np.nan_to_num(holdout.truth - draft.scores[:, : len(unit)])
-    influence, scores, features = misses - rows.Y[held], draft.scores.copy(), problem.basis.features
-    kept: list[Correction] = []
+    misses = np.nan_to_num(holdout.cases.mean(response) - held_out.plain)
+    influence, scores, features = (
+        misses - rows.Y[held],
+        held_out.plain.copy(),
+        problem.basis.features,
+    )
+    kept: list[Term] = []
 
     def product(a: Array, b: Array) -> float:
         return float(np.einsum("i,ij,ij->", holdout.weights, a / unit, b / unit))
@@ -91,12 +99,12 @@ def corrected(draft: Draft, noise: float | None, seed: int, track: Track) -> Dra
     def helps(step: Array) -> bool:
         return product(misses - step, misses - step) < (1 - _LEAST_GAIN) * product(misses, misses)
 
-    def keep(correction: Correction, change: Array, step: Array) -> None:
+    def keep(correction: Term, change: Array, step: Array) -> None:
         """Take its `change` from all the rows' residuals, and its `step` from the held-out ones."""
         kept.append(correction)
         rows.Y[:] -= change
         misses[:] -= step
-        scores[:, : len(unit)] += step
+        scores[:] += step
 
     def by_levels(candidates: list[tuple[int, ...]]) -> None:
         for columns in candidates:
@@ -107,7 +115,7 @@ def corrected(draft: Draft, noise: float | None, seed: int, track: Track) -> Dra
     # Categories go first. Numbers go last, since a smooth fit serves their values' neighbours too.
     categories = features.source[: features.n_codes]
     by_levels(levels.recurring(cases.X, categories))
-    alpha, n_leaves = noise, _LEARNING_LEAVES * (1 if problem.loss.regression else 2)
+    alpha, n_leaves = noise, _LEARNING_LEAVES * (1 if model.family.regression else 2)
     if len(problem.sample) > _ROWS_PER_REFERENCE * len(problem.Z):
         kernel, alpha = _local_distance(replace(rows, Y=rows.Y / unit), kernel, n_leaves, seed)
     forest = Forest.grow(coordinates(Z, kernel), limits.TREES, limits.LEAF_ROWS, seed)
@@ -122,7 +130,7 @@ def corrected(draft: Draft, noise: float | None, seed: int, track: Track) -> Dra
         keep(leaves, share * change, share * step)
     by_levels(levels.recurring(cases.X, np.setdiff1d(features.source, categories)))
     by_levels(levels.pairs(cases.X, np.unique(features.source), rows.Y / unit))
-    return draft._replace(scores=scores, corrections=tuple(kept))
+    return replace(model, corrections=tuple(kept)), held_out._replace(plain=scores)
 
 
 def _local_distance(
@@ -139,7 +147,7 @@ def _local_distance(
     forest, unit, blocks = Forest.grow(E, 1, limits.LEAF_ROWS, seed + 1), rows.weights.mean(), []
     for leaf in np.unique(np.linspace(0, len(forest.edges) - 2, n_leaves).astype(int)):
         part = local.subset(rows, forest.rows(leaf))
-        blocks.append(Block(part.X, part.Y, part.weights / unit, part.groups, "residuals"))
+        blocks.append(Block(part.X, part.Y, part.weights / unit, part.groups, None))
     # Residuals vary over half the length, and have little of the additive or linear left.
     center = Weights(columns * np.array([[4], [2], [0.3], [0.3], [1]]), np.full(6, 0.3))
     prior = Prior(center, np.arange(len(sizes)), np.full(len(sizes), 0.7), 0.4)

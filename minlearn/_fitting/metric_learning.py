@@ -5,29 +5,30 @@ of the radial terms, as a scaling of its features. The steps are: encode the col
 table, warp a skewed target, maximise the `likelihood`, and add a full metric where it helps.
 """
 
-import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from .._core import Track, limits
+from .._core.families import BoxCox, Family
 from .._core.features import CODE, UNCHANGED, Features, moments, reciprocal
 from .._core.holdout import Holdout, capped
 from .._core.kernels import Kernel
 from .._core.sample import Sample, sorted_order
-from .._core.warp import BoxCox
-from .._numerics import Array, threads
+from .._numerics import Array, linalg
 from .._numerics.distances import SQUARES
-from . import encoding, full_metric, sampling, screening
+from .._numerics.memory import dense
+from . import encoding, full_metric, sampling
 from .likelihood import Prior, Rows, Weights, maximize
-from .settings import Settings
+from .plan import Plan
 
 _CAP = 2**0.5  # two levels of a category lie as far apart as two standardised numbers do
 _WARP_EVIDENCE = 5.0  # the log of the odds that a warp must have in its favour
 _CHANCE_GAIN = 0.4  # in log likelihood, about what the weights of a column gain by chance alone
 _STEPS = 14  # more only begin to fit the noise
+_MOST_SCREENED = 100  # columns of a wide table; each costs a pass over it
 
 
 class Metric(NamedTuple):
@@ -36,65 +37,83 @@ class Metric(NamedTuple):
     features: Features
     kernel: Kernel
     alpha: float | None = None  # a good first guess
-    optimism: float = 1.0  # true errors, over those on held-out rows that the learner has seen
-    warp: BoxCox | None = None
+    n_weights: float = 0.0  # about how many the rows have set
 
 
-@threads.one_blas_thread()
-def learn(settings: Settings, pool: Sample, sample: Sample, seed: int, track: Track) -> Metric:
-    """Return the metric that the settings ask for; the labelled `sample` may be all of `pool`."""
-    kernel, scaling, kinds = settings.kernel, settings.scaling, settings.kinds
-    if kernel.precomputed:
-        return Metric(UNCHANGED, kernel)
-    if scaling in (None, "standard") or (scaling == "auto" and kernel.norm is None):
-        return Metric(encoding.encode(pool, kinds, scaling and "standard"), kernel)
-    if scaling == "auto" and settings.use_unlabeled:  # the labels are too few to learn from
-        return Metric(encoding.in_like_units(encoding.encode(pool, kinds, "robust")), kernel)
-    chosen = _learning_rows(sample, seed, labels=settings.task != "regression")
-    n_distinct = len(chosen)
-    chosen, cells = _halved(chosen) if sample.replicates else (chosen, np.arange(n_distinct))
-    features = encoding.encode(pool, kinds, "robust", codes=True)
-    features = features[np.flatnonzero(np.ptp(features(chosen.X), axis=0))]
-    fewest = limits.FEWEST_TO_LEARN if scaling == "auto" else 6
-    if scaling == "auto" and not settings.learn_distance:  # gamma will be chosen on these rows too
-        fewest = int(np.clip(2 * len(features.source), 2 * fewest, 5 * fewest))
-    if n_distinct < fewest or not len(features.source) or not np.ptp(chosen.Y, axis=0).any():
-        return Metric(encoding.encode(pool, kinds, "robust"), kernel)
+def unlearned(plan: Plan) -> Metric | None:
+    """Return the metric, if the plan is to learn nothing of it from the targets."""
+    if plan.kernel is None or plan.scaling == "learned":
+        return None
+    if plan.kernel.precomputed:
+        return Metric(UNCHANGED, plan.kernel)
+    return Metric(encoding.encode(plan.pool, plan.settings.kinds, plan.scaling), plan.kernel)
 
-    if kernel.norm is not None and len(features.source) <= limits.WARPED_COLUMNS:
-        features = encoding.with_warps(features, chosen.X)
-    sources = _sources(features, chosen)
-    weights, n_codes = capped(chosen.weights), features.n_codes
-    unit = weights.mean()
-    groups = None if chosen.groups is None else chosen.groups[chosen.first]
-    Z = features(chosen.X)
-    rows = Rows(Z, chosen.mean(), weights / unit, groups, cells, settings.task, n_codes)
-    prior = _prior(rows, sources, all_terms=settings.learn_distance)
-    # On a few rows, a kernel's width cannot be made to suit both a target and its warp.
-    warps = settings.may_warp and (settings.learn_distance or len(sample) > limits.LIKELIHOOD_ROWS)
-    warp = _warp(rows, prior.center) if warps and sample.Y.min() >= 0 else None
-    if settings.task == "regression":
-        Y = rows.Y if warp is None else warp(rows.Y)[:, 1:]
-        mean, spread = moments(Y, rows.weights)
-        rows = replace(rows, Y=(Y - mean) * reciprocal(spread))
 
-    at, n_set = _maximize(rows, prior, track)
-    rotates = kernel.norm == SQUARES and 1 < len(sources) - n_codes <= limits.WEIGHTED_COLUMNS
-    enough = n_distinct >= limits.FEWEST_FOR_FULL_METRIC
-    if rotates and enough and (taken := full_metric.offer(rows, at, prior, track)):
-        mixing, at = taken
-        features = replace(features, mixing=mixing)
+@dataclass(frozen=True)
+class Lesson:
+    """The rows that the weights are learned from, their features, and the prior on the weights."""
 
-    # Each weight that the rows have set makes their errors look smaller by 1 / n (Akaike). The
-    # count misses the weights that moved only a little, so it is taken half as much again.
-    n_units = len(sample)
-    if sample.groups is not None:  # some weights are set by the rows, and some by the groups
-        n_units = math.isqrt(n_units * len(np.unique(sample.groups)))
-    optimism = math.exp(min(1.5 * n_set / n_units, 0.5))
-    features = replace(features, scaling="learned")
-    if not settings.learn_distance:
-        return Metric(_as_scaling(features, at, pool, kernel), kernel, None, optimism, warp)
-    return Metric(features, at.kernel(), at.alpha * float(unit), optimism, warp)
+    plan: Plan
+    features: Features
+    rows: Rows
+    prior: Prior
+    unit: float  # the mean weight of a row
+
+    @classmethod
+    def of(cls, plan: Plan, seed: int) -> "Lesson":
+        """Choose the rows, and encode the columns that vary in them."""
+        kernel, family = plan.kernel, plan.settings.family
+        chosen = _learning_rows(plan.sample, seed, labels=not family.regression)
+        chosen, cells = _halved(chosen) if chosen.replicates else (chosen, np.arange(len(chosen)))
+        features = encoding.encode(plan.pool, plan.settings.kinds, "robust", codes=True)
+        varying = np.flatnonzero(np.ptp(features(chosen.X), axis=0))
+        features = features[varying if len(varying) else np.arange(1)]
+        radial = kernel is None or kernel.norm is not None
+        if radial and len(features.source) <= limits.WARPED_COLUMNS:
+            features = encoding.with_warps(features, chosen.X)
+        groups = None if chosen.groups is None else chosen.groups[chosen.first]
+        Z, unit = features(chosen.X), float((weights := capped(chosen.weights)).mean())
+        rows = Rows(Z, chosen.mean(), weights / unit, groups, cells, family, features.n_codes)
+        prior = _prior(rows, _sources(features, rows), all_terms=kernel is None)
+        return cls(plan, replace(features, scaling="learned"), rows, prior, unit)
+
+    def likeliest_warp(self) -> BoxCox | None:
+        """Compare Box-Cox powers by their likelihoods, which one factorisation gives for all."""
+        rows, part = self.rows, self.rows.parts()[0]
+        if not np.ptp(rows.Y[part]):
+            return None
+        options = BoxCox.options(rows.Y[:, 0])
+        warped = np.hstack([option.warp(rows.Y) for option in options])
+        spline = replace(rows, Y=warped).block(part).solve(self.prior.center)[1]
+        if spline is None or not warped[part].std(axis=0).all():
+            return None
+        misfits = np.sum(spline.coef * (warped[part] - warped[part].mean(axis=0)), axis=0)
+        scores = [option.log_slope(rows.Y[part]).sum() for option in options]
+        scores -= len(part) / 2 * np.log(misfits)
+        best = int(scores.argmax())
+        return options[best] if scores[best] > scores[0] + _WARP_EVIDENCE else None
+
+    def learn(self, family: Family, track: Track) -> Metric:
+        """Maximise the likelihood of the family's response, and offer a full metric."""
+        rows, features, kernel = self.rows, self.features, self.plan.kernel
+        if family.regression:
+            Y = family.warp(rows.Y) if isinstance(family, BoxCox) else rows.Y
+            mean, spread = moments(Y, rows.weights)
+            rows = replace(rows, Y=(Y - mean) * reciprocal(spread))
+        at, n_weights = _maximize(rows, self.prior, track)
+        rotates = kernel is None or kernel.norm == SQUARES
+        numbers = 1 < rows.Z.shape[1] - rows.n_codes <= limits.WEIGHTED_COLUMNS
+        enough = rows.cells.max() + 1 >= limits.FEWEST_FOR_FULL_METRIC
+        if (
+            rotates
+            and numbers
+            and enough
+            and (taken := full_metric.offer(rows, at, self.prior, track))
+        ):
+            features, at = replace(features, mixing=taken[0]), taken[1]
+        if kernel is None:
+            return Metric(features, at.kernel(), at.alpha * self.unit, n_weights)
+        return Metric(_as_scaling(features, at, self.plan.pool, kernel), kernel, None, n_weights)
 
 
 def _learning_rows(sample: Sample, seed: int, labels: bool) -> Sample:
@@ -116,14 +135,35 @@ def _halved(rows: Sample) -> tuple[Sample, Array]:
     return replace(rows, X=rows.X[halves // 2], place=place)[: len(cells)], cells
 
 
-def _sources(features: Features, rows: Sample) -> Array:
+def _sources(features: Features, rows: Rows) -> Array:
     """Number the features by their relevance. A wide table's unremarkable ones share −1."""
     sources = features.source
     if len(np.unique(sources)) <= limits.WEIGHTED_COLUMNS:
         return sources
     numbers = slice(features.n_codes, None)
-    kept = sources[numbers][screening.significant(features(rows.X)[:, numbers], rows.mean())]
+    kept = sources[numbers][_significant(rows.Z[:, numbers], rows.Y)]
     return np.where(np.isin(sources, kept) | (features.kind == CODE), sources, -1)
+
+
+def _significant(U: Array, Y: Array) -> Array:
+    """Select columns forwards, while one or its square explains more of Y than chance would."""
+    n, d = U.shape
+    V, Y, chosen = dense(np.c_[U, (U - U.mean(axis=0)) ** 2]), dense(Y - Y.mean(axis=0)), []
+    V -= V.mean(axis=0)
+    least = 1e-6 * linalg.squared_norms(V.T)  # what is left of a column that the others span
+    chance = 2 * np.log(2 * d * Y.shape[1]) + 2  # the largest of so many χ², with room to spare
+    for used in range(min(_MOST_SCREENED, n // 4)):
+        sizes, unexplained = linalg.squared_norms(V.T), linalg.squared_norms(Y.T)
+        shares = linalg.matmul(V.T, Y) ** 2 * reciprocal(unexplained + 1e-9 * n)
+        shares = shares.max(axis=1) * reciprocal(np.where(sizes > least, sizes, 0.0))
+        best = int(np.argmax(shares >= shares.max() * (1 - 1e-9)))  # ties ignore rounding
+        if (n - used) * shares[best] < chance:
+            break
+        chosen.append(best % d)
+        axis = V[:, best : best + 1] / np.sqrt(sizes[best])
+        for A in (V, Y):
+            linalg.matmul(axis, linalg.matmul(axis.T, A), add_to=A, scale=-1.0)
+    return np.unique(np.array(chosen, dtype=np.intp))
 
 
 def _maximize(rows: Rows, prior: Prior, track: Track) -> tuple[Weights, float]:
@@ -147,7 +187,7 @@ def _prior(rows: Rows, sources: Array, all_terms: bool) -> Prior:
     pooled, sources = sources < 0, np.unique(sources, return_inverse=True)[1]
     share = np.bincount(sources)[sources] ** -0.5  # a column's copies count for less each
     share[pooled] **= 2  # and the pooled columns together count as one
-    by_square, by_length = share / np.sum(share * squares), share / np.sum(share * lengths)
+    by_square, by_length = (share / (np.sum(share * size) or 1.0) for size in (squares, lengths))
     # The smooth term leads at first; the others can grow where the data wants them.
     columns = np.array([by_square, 0.5 * by_length, 0.1 * by_length, 0.06 * by_square])
     scalars = np.array([1.0, 0.3, 0.3, 0.1, 0.3, 1.2])
@@ -155,23 +195,9 @@ def _prior(rows: Rows, sources: Array, all_terms: bool) -> Prior:
         columns[1:] = 0.0
     center = Weights(np.vstack([columns, np.where(is_code, _CAP, np.inf)]), scalars)
     # Labels say less than real targets do, so their weights are held closer together.
-    square_power = 2.0 if rows.task == "regression" else 1.0
+    square_power = 2.0 if rows.family.regression else 1.0
     relevance, own = np.ones(sources.max() + 1), np.where(pooled, 0.0, 0.6)
     return Prior(center, sources, relevance, own, square_power)
-
-
-def _warp(rows: Rows, at: Weights) -> BoxCox | None:
-    """Compare Box-Cox powers by their likelihoods, which one factorisation gives for all."""
-    options, part = BoxCox.options(rows.Y[:, 0]), rows.parts()[0]
-    warped = np.column_stack([option(rows.Y)[:, 1] for option in options])
-    spread = warped[part].std(axis=0)
-    if not spread.all() or (spline := replace(rows, Y=warped).block(part).solve(at)[1]) is None:
-        return None
-    misfits = np.sum(spline.coef * (warped[part] - warped[part].mean(axis=0)), axis=0)
-    scores = [option.log_slope(rows.Y[part]).sum() for option in options]
-    scores -= len(part) / 2 * np.log(misfits)
-    best = int(scores.argmax())
-    return options[best] if scores[best] > scores[0] + _WARP_EVIDENCE else None
 
 
 def _as_scaling(features: Features, at: Weights, pool: Sample, kernel: Kernel) -> Features:

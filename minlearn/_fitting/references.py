@@ -1,88 +1,115 @@
-"""Choosing references: among the rows, or as k-means centres."""
+"""Choosing references: among the rows or as k-means centres, and for the MLM among the targets."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from .._core import limits, untracked
 from .._core.data import Data
+from .._core.families import Family, Logistic
 from .._core.features import CYCLE, LEVEL, Features
-from .._core.kernels import Kernel
+from .._core.kernels import EUCLIDEAN, Kernel
 from .._core.sample import Sample, distinct
+from .._core.targets import OutputDistances
 from .._numerics import Array, clustering, linalg
 from .._numerics.distances import distance_matrix
 from .._numerics.memory import blocks
-from .._solvers.problem import Problem
-from .._solvers.routes import least_squares
-from .._solvers.tuning import Alphas
 from .._warnings import warn
-from .draft import Draft
-from .maximin import maximin
-from .metric_learning import Metric
-from .settings import ReferenceRule
+
+_OUTPUT_REFERENCES = 24  # for one target, these do as well as one for each row
+_MOST_OUTPUT_COLUMNS = 96  # shared among several targets, since each costs as much as a target
 
 
-class References(NamedTuple):
-    """The references, in the user's units."""
+@dataclass(frozen=True)
+class ReferenceRule:
+    """How many references there are, and how they are found."""
 
-    X: Array
-    rows: Array | None = None  # their row numbers, unless they are centres
-    Y: Array | None = None  # their targets; None when they are all the rows
-    exact: bool = False
+    method: str = "auto"  # or "random", "maximin", "kmeans", "centers", or "given" `rows`
+    size: str = "auto"  # or "cv", or a "count" or a "share" given as `amount`
+    amount: float = 0  # for "auto", the most
+    rows: tuple[int, ...] = ()
+    n_init: int | None = None  # of k-means, for "centers"
+    per_class: bool = False
 
-    @classmethod
-    def all_of(cls, sample: Sample) -> "References":
-        """Take every distinct row."""
-        return cls(sample.X, sample.rows[sample.first], exact=sample.whole)
+    @property
+    def automatic(self) -> bool:
+        """Whether the user left both choices to us."""
+        return self.method == self.size == "auto"
 
-    @classmethod
-    def at(cls, sample: Sample, places: Array) -> "References":
-        """Take these distinct rows."""
-        first = sample.first[places]
-        return cls(sample.X[places], sample.rows[first], sample.Y[first])
-
-
-def choose(
-    data: Data,
-    pool: Sample,
-    rare: Array,
-    rule: ReferenceRule,
-    metric: Metric,
-    count: int,
-    rng: np.random.Generator,
-) -> References:
-    """Choose the references. An automatic choice makes sure of the pool's `rare` rows."""
-    if rule.method == "centers":
-        if rule.size == "auto" and pool.whole and _usual_clusters(len(pool)) >= len(pool):
-            return References.all_of(pool)  # each row is a centre, so the exact route applies
-        return References(_centers(rule, metric.features, pool, rng))
-    if rule.method == "given":
-        if max(rule.rows) >= len(data):
-            raise ValueError(
-                f"references holds row number {max(rule.rows)}, but X has only {len(data)} rows."
-            )
-        rising, order = np.unique(rule.rows, return_inverse=True)
-        X, Y, _ = data[rising].read()
-        return References(X[order], np.array(rule.rows), Y[order])
-    if count == len(pool) and pool.whole:
-        return References.all_of(pool)
-    method = "random" if count == len(pool) else rule.method
-    picks = places(method, count, metric.features, metric.kernel, pool, rng)
-    return References.at(pool, _including(rare, picks) if rule.method == "auto" else picks)
+    def count(self, n_rows: int) -> int:
+        """Return the number of references to take from so many rows."""
+        if self.method == "given":
+            return len(self.rows)
+        if self.size == "share":
+            return max(1, round(self.amount * n_rows))
+        if self.size == "auto" and self.method == "centers":  # ample, since the penalty smooths
+            return min(round(10 * n_rows**0.5), int(self.amount), n_rows)
+        return n_rows if self.size == "cv" else min(int(self.amount), n_rows)
 
 
-def _including(rare: Array, picks: Array) -> Array:
-    """Put rare rows in the place of the last picks, but of no more than half."""
-    missing = rare[~np.isin(rare, picks)][: len(picks) // 2]
-    return np.r_[picks[: len(picks) - len(missing)], missing]
+@dataclass(frozen=True)
+class OutputRule:
+    """How the MLM's output references are found, and how their distances are decoded."""
+
+    method: str  # "auto", "paired", or "spread" for `count` of them
+    count: int
+    solver: str
+
+    def targets(
+        self, family: Family, sample: Sample, paired: Array | None, unit: Array
+    ) -> OutputDistances:
+        """Build the encoding.
+
+        `paired` holds the targets of the input references, or None when those are all the rows.
+        `unit` is each target's spread, which matters only when targets share a distance.
+        """
+        Y, weights, separate, solver = sample.Y, None, False, self.solver
+        n_targets = Y.shape[1]
+        classes = isinstance(family, Logistic) and not family.multilabel
+        if self.method == "paired":
+            points, weights = (Y, sample.row_weights) if paired is None else (paired, None)
+        elif classes:
+            points = np.eye(n_targets)
+        elif self.method == "auto" or n_targets == 1:
+            count = self.count or np.clip(_MOST_OUTPUT_COLUMNS // n_targets, 2, _OUTPUT_REFERENCES)
+            points, separate = np.linspace(Y.min(axis=0), Y.max(axis=0), int(count)), n_targets > 1
+        else:
+            options = Y[distinct(Y)[0]]
+            points = options[maximin(EUCLIDEAN, options / unit, self.count)]
+        if solver == "auto":
+            solver = "nearest" if classes else "lm" if separate or n_targets == 1 else "linear"
+        first, columns = distinct(points)
+        scale = unit if n_targets > 1 else np.ones(1)
+        counts = np.bincount(columns, weights).astype(np.float64)
+        return OutputDistances(
+            family, points[first], counts, columns, scale, solver, separate, classes
+        )
 
 
-def with_unlabeled(pool: Sample, labeled: Sample, rule: ReferenceRule, count: int) -> Sample:
-    """Order a pool of which few rows are labelled, so that its first rows make good references."""
-    if count == len(pool):
-        return pool[np.argsort(pool.first)]  # all of them, in the user's order
-    return labeled.last(count // 2) + pool if rule.method == "auto" else replace(pool, whole=False)
+def given(data: Data, rows: tuple[int, ...]) -> Sample:
+    """Return these rows, in this order."""
+    if max(rows) >= len(data):
+        raise ValueError(
+            f"references holds row number {max(rows)}, but X has only {len(data)} rows."
+        )
+    rising, order = np.unique(rows, return_inverse=True)
+    X, Y, weights = (values[order] for values in data[rising].read())
+    return Sample(X, np.arange(len(X)), Y, weights, np.array(rows))
+
+
+def maximin(kernel: Kernel, X: Array, count: int, columns: Array | None = None) -> Array:
+    """Start at the first row, and keep adding the row farthest from those picked.
+
+    Distance is the kernel's own if it is one, and otherwise Euclidean. Precomputed distances need
+    the `columns` that belong to the rows of X.
+    """
+    measure = kernel if kernel.is_distance else EUCLIDEAN
+    points = columns if measure.precomputed and columns is not None else X
+    gaps, picks = np.full(len(X), np.inf), [0]
+    while len(picks) < min(count, len(X)):
+        gaps = np.minimum(gaps, -measure.matrix(X, points[picks[-1:]])[:, 0])
+        gaps[picks[-1]] = -np.inf
+        picks.append(int(np.argmax(gaps >= gaps.max() * (1 - 1e-9))))  # ties ignore rounding
+    return np.array(picks)
 
 
 def places(
@@ -97,7 +124,7 @@ def places(
 
     Random and maximin choices are nested: the first K of a longer choice are a choice of K.
     """
-    if method == "maximin":
+    if method == "maximin" and count < len(sample):
         return maximin(kernel, features(sample.X), count, sample.rows[sample.first])
     if method != "kmeans" or count == len(sample):
         return np.arange(count)  # the sample is shuffled
@@ -112,43 +139,25 @@ def places(
     return np.array(picks)
 
 
-def near_boundaries(
-    problem: Problem, chosen: References, rare: Array, rng: np.random.Generator
-) -> References:
-    """Draw references in proportion to a small model's errors, since classes change only there."""
-    sample, count = problem.sample, len(chosen.X)
-    if len(sample) <= 1.5 * count:  # too few would be left to choose from
-        return chosen
-    pilot = problem.on(sample.last(count // 2))  # these rows later judge alpha, so none is drawn
-    solved, rest = least_squares(pilot, Alphas(), untracked), sample[: -(count // 2)]
-    guess = Draft.of(pilot, solved).scorer()(pilot.basis.features(rest.X))
-    errors = rest.weights * linalg.squared_norms(guess - rest.mean())
-    turns = rng.exponential(size=len(rest)) / (errors + 1e-300)
-    return References.at(sample, _including(rare, np.argsort(turns)[:count]))
+def check_centers(rule: ReferenceRule, n_rows: int) -> None:
+    """Warn if more centres were asked for than there are rows."""
+    if rule.size != "auto" and rule.amount > n_rows:
+        warn(
+            f"n_clusters={rule.amount} is more than the {n_rows} distinct rows, so each of those "
+            "is a centre. Lower n_clusters."
+        )
 
 
-def _usual_clusters(n_rows: int) -> int:
-    return min(round(10 * n_rows**0.5), limits.MOST_CLUSTERS)  # ample, since the penalty smooths
-
-
-def _centers(
-    rule: ReferenceRule, features: Features, sample: Sample, rng: np.random.Generator
-) -> Array:
+def centers(
+    rule: ReferenceRule, total: int, features: Features, sample: Sample, rng: np.random.Generator
+) -> Sample:
     """Cluster the rows' features, and return the clusters' means in the user's units."""
     Z, unaveraged = features(sample.X), features.source[np.isin(features.kind, (LEVEL, CYCLE))]
-    total = int(rule.amount)
-    if rule.size == "auto":
-        total = _usual_clusters(len(Z))
-    elif total > len(Z):
-        warn(
-            f"n_clusters={total} is more than the {len(Z)} distinct rows, so each of those is "
-            "a centre. Lower n_clusters."
-        )
     weights = sample.weights[None]  # (classes, rows)
     if rule.per_class and total >= sample.Y.shape[1]:
         weights = weights * sample.mean().T  # a row with two labels is in both classes
         weights = weights[weights.any(axis=1)]
-    centers = []
+    found = []
     for members, k in zip(weights, _share(total, np.count_nonzero(weights, axis=1)), strict=True):
         rows, labels = np.flatnonzero(members), np.arange(k)
         if k < len(rows):
@@ -166,9 +175,10 @@ def _centers(
             order = np.lexsort((gaps, labels))
             middle = rows[order[np.unique(labels[order], return_index=True)[1]]]
             means[:, odd] = sample.X[middle][:, odd]
-        centers.append(means)
-    stacked = np.vstack(centers)
-    return stacked[distinct(stacked)[0]]
+        found.append(means)
+    X = np.vstack(found)
+    X = X[distinct(X)[0]]
+    return Sample.unmerged(X, X[:, :0], np.ones(len(X)))
 
 
 def _share(total: int, sizes: Array) -> Array:

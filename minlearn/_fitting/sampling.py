@@ -1,6 +1,5 @@
 """Drawing the sample on which a fit makes its choices, so that it misses nothing that matters."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,43 +8,13 @@ from .._core import limits
 from .._core.data import Data
 from .._core.sample import Sample, differs, distinct, random_rows
 from .._numerics import Array
-from .._solvers.problem import require_matrices
-from .settings import Settings
 
-_LARGEST = 250_000  # rows; half as many references would not fit in any memory
 _RARE = 0.005  # a share of the rows, of which a thousand random ones may well hold none
 _ENOUGH = 8  # rows of each rare kind
 _MOST_RARE = 200  # rows in all, lest a sparse table's many rare columns crowd out the rest
 
 
-def draw(data: Data, settings: Settings, rng: np.random.Generator) -> tuple[Sample, Sample, int]:
-    """Return the pool of possible references, the labelled sample, and the number to choose.
-
-    The two are one unless unlabelled rows are used. Too many references are refused at once.
-    """
-    rule, given = settings.references, settings.references.method == "given"
-    source = replace(data, weights=None) if settings.use_unlabeled else data
-    count = rule.count(len(data))
-    size = max(0 if given else min(2 * count, _LARGEST), limits.FEWEST_SAMPLED)
-    if settings.may_go_local:
-        size = max(size, min(limits.LOCAL_ROWS, limits.LOCAL_ENTRIES // data.X.shape[1]))
-    pool = _covering(source, size, 0 if given else count, rng)
-    repetitive = not pool.whole and 2 * len(pool) < len(pool.rows)
-    if pool.whole or (repetitive and rule.size == "share"):
-        count = rule.count(len(pool))
-    elif not given and len(pool) < _LARGEST / 2:
-        count = min(count, len(pool))
-    if settings.may_go_local and len(pool) > limits.EXACT_ROWS:
-        # Just past the exact route more references are cheap, and leave no step in accuracy.
-        count = max(limits.GLOBAL_REFERENCES, limits.EXACT_ROWS**2 // (2 * len(pool)))
-    exact = not given and count >= len(pool) and (pool.whole or count == len(data))
-    copies = (2 if settings.alphas.searched else 1) if exact else 4
-    require_matrices(count, 8 if settings.use_unlabeled else copies)
-    sample = _covering(data, limits.FEWEST_SAMPLED, 0, rng) if settings.use_unlabeled else pool
-    return pool, sample, min(count, len(pool))
-
-
-def _covering(data: Data, size: int, n_distinct: int, rng: np.random.Generator) -> Sample:
+def covering(data: Data, size: int, n_distinct: int, rng: np.random.Generator) -> Sample:
     """Draw rows at random, and add those that show what the draw has missed.
 
     That is a class, a change in a column, or further distinct rows when `n_distinct` are wanted.

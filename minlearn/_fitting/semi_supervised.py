@@ -13,7 +13,7 @@ from .._numerics.memory import dense
 from .._solvers.graph import GraphSolver, can_validate
 from .._solvers.tuning import clearly_better
 from .fit import Fit, fit
-from .settings import Settings
+from .plan import Settings
 
 
 def fit_with_graph(
@@ -23,7 +23,7 @@ def fit_with_graph(
     if graph.graph_alpha == 0:
         (plain,) = fit(data, settings, rng, track)
         Z = plain.model.basis.features(dense(data.X))
-        usual = next(graph.graphs(Z, settings.kernel.precomputed))
+        usual = next(graph.graphs(Z, plain.model.basis.kernel.precomputed))
         return plain._replace(details=usual.details(0.0, np.flatnonzero(data.weights)))
 
     rule = settings.references
@@ -41,24 +41,23 @@ def fit_with_graph(
     return plain._replace(details=smooth.details | {"graph_alpha_": 0.0})
 
 
-def _errors(result: Fit, width: int) -> Array:
+def _errors(result: Fit) -> Array:
     """Return the squared error of each held-out row."""
     cases, optimism = result.holdout.cases, result.history.optimism if result.history else 1.0
-    guess = np.nan_to_num(result.held_out, nan=1e50)
-    return optimism**2 * linalg.squared_norms(guess[cases.place, :width] - cases.Y[:, :width])
+    guess = np.nan_to_num(result.held_out.plain[:, : cases.Y.shape[1]], nan=1e50)
+    return optimism**2 * linalg.squared_norms(guess[cases.place] - cases.Y)
 
 
 def _keeps_graph(plain: Fit, smooth: Fit, data: Data) -> bool:
     """Compare on the rows that both held out, summed over the rows that left together."""
     ours, theirs = plain.holdout.cases, smooth.holdout.cases
     _, i, j = np.intersect1d(ours.rows, theirs.rows, return_indices=True)
-    width = min(ours.Y.shape[1], theirs.Y.shape[1])  # a warped copy does not count
     labels = ours.place if ours.groups is None else ours.groups
     units = np.unique(labels[i], return_inverse=True)[1]
     weights = np.bincount(units, row_weights := capped(ours.row_weights[i]))
     without, with_graph = (
         np.bincount(units, row_weights * errors) / weights
-        for errors in (_errors(plain, width)[i], _errors(smooth, width)[j])
+        for errors in (_errors(plain)[i], _errors(smooth)[j])
     )
     if 2 * np.count_nonzero(data.weights) > len(data):  # few unlabelled rows, so little to expect
         return clearly_better(with_graph, without, weights, errors=2.0)

@@ -6,18 +6,18 @@ import numpy as np
 
 from .._core import Track, limits
 from .._core.data import Data
+from .._core.families import Scores
 from .._core.holdout import Holdout
+from .._core.intervals import Variance
 from .._core.model import Model
 from .._core.sample import Sample
 from .._core.targets import OutputDistances
-from .._core.variance import Variance
-from .._core.warp import Readout
 from .._solvers.problem import Loss, Problem
 from .._solvers.reduced import Equations, Reduced, gather
 from .._warnings import warn
-from . import calibration, dependence
-from .draft import Draft
-from .settings import Settings
+from . import dependence
+from .calibration import HeldOut
+from .plan import Plan
 
 _MOST_ROWS = 20_000  # kept for calibration, duplicates included
 
@@ -30,23 +30,22 @@ class History:
     n_rows: int
     optimism: float
     equations: Equations | None = None
-    biased_link: bool = False
     recalibrate: bool = True  # False where held-out rows of the batches would not be honest
 
     @classmethod
     def start(
-        cls, pool: Sample, draft: Draft, sums: Equations | None, optimism: float, settings: Settings
+        cls, plan: Plan, problem: Problem, model: Model, sums: Equations | None, n_weights: float
     ) -> "History | None":
         """Keep the rows or the sums, whichever is smaller; nothing of precomputed input."""
-        problem, sample = draft.problem, draft.problem.sample
+        sample = problem.sample
         if problem.basis.kernel.precomputed:
             return None
-        recalibrate = sample.groups is None and not draft.corrections
+        recalibrate = sample.groups is None and not model.corrections
         if problem.exact or (sums and sample.whole and sample.X.size <= sums.gram.size):
             sums = None
         else:
-            sample = (sample if sums else pool).last(limits.CALIBRATION_ROWS)
-        return cls(sample, len(problem.data), optimism, sums, settings.biased_link, recalibrate)
+            sample = (sample if sums else plan.pool).last(limits.CALIBRATION_ROWS)
+        return cls(sample, len(problem.data), plan.optimism(n_weights), sums, recalibrate)
 
 
 def _mix(history: History, batch: Sample, n_rows: int, rng: np.random.Generator) -> Sample:
@@ -60,16 +59,14 @@ def _mix(history: History, batch: Sample, n_rows: int, rng: np.random.Generator)
     return dependence.mark(mixed, n_classes=0)
 
 
-def extend(
-    model: Model, history: History, task: str, data: Data, track: Track
-) -> tuple[Model, History]:
+def extend(model: Model, history: History, data: Data, track: Track) -> tuple[Model, History]:
     """Return the model that all the rows so far would give, and its history."""
-    basis, targets, alpha = model.basis, model.targets, model.alpha
-    rng, data = np.random.default_rng(history.n_rows), replace(data, warp=model.warp)
+    basis, targets, alpha = model.basis, model.expansion.targets, model.expansion.alpha
+    rng = np.random.default_rng(history.n_rows)
     batch = Sample.draw(data, rng, at_least=limits.CALIBRATION_ROWS)
     if isinstance(targets, OutputDistances) and not targets.classes:
         constant = np.ptp(targets.points, axis=0) == 0
-        if np.any(batch.Y[:, constant] != targets.points[0, constant]):
+        if np.any(targets.family.response(batch.Y)[:, constant] != targets.points[0, constant]):
             raise ValueError(
                 "The first batch fixed the output references, and a target had only one value "
                 "in it. Start again from a batch whose targets vary."
@@ -88,22 +85,14 @@ def extend(
             "The running sums have lost precision, so this model may differ from one fit to all "
             "the rows. Start again from a larger first batch, or raise alpha."
         )
-    # Log odds are no sum over rows. They are dropped, unless the link that needs them must stay.
-    odds = slice(len(model.intercept) if history.recalibrate else targets.width, None)
-    coef = np.c_[solution.coef, model.coef[:, odds]]
-    intercept = np.r_[solution.intercept, model.intercept[odds]]
-    readout = model.readout
-    if isinstance(readout, Readout):
-        readout = readout.admitting(batch.Y)
-    model = replace(model, coef=coef, intercept=intercept, readout=readout)
+    term = replace(model.expansion, coef=solution.coef, intercept=solution.intercept)
+    model = replace(model, expansion=term, family=model.family.admitting(batch.Y))
     history = replace(history, sample=held, n_rows=history.n_rows + len(data), equations=sums)
     if not history.recalibrate:
         return model, history
-    rows = calibration.HeldOut.of(solution.holdout, targets.decode_known(solution.held_out), held)
-    if task == "regression":
-        variance = Variance.of(basis, alpha, held, history.n_rows)
-        errors = calibration.residuals(rows, readout, history.optimism, variance, held)
-        return replace(model, calibration=errors), history
-    link = rows.probabilities(task, history.biased_link, history.optimism)
-    readout = link if history.biased_link else readout
-    return replace(model, readout=readout, calibration=link), history
+    # Log odds are no sum over rows, so they are dropped with the link that needed them.
+    rows = HeldOut.of(solution.holdout, Scores.of(targets.decode_known(solution.held_out)), held)
+    if not model.family.regression:
+        return rows.linked(replace(model, linked=()), history.optimism), history
+    variance = Variance.of(basis, alpha, held, history.n_rows)
+    return rows.with_errors(model, history.optimism, variance, held), history

@@ -139,9 +139,9 @@ def numbers(values: Any, name: str, allow_nan: bool = False, names: Sequence[str
 
 
 def _sparse_matrix(X: Any, name: str, allow_nan: bool) -> Any:
-    from scipy.sparse import csr_matrix
+    from scipy.sparse import csr_array
 
-    X = csr_matrix(X)
+    X = csr_array(X)
     for entry in np.flatnonzero(_unusable(_as_numbers(X.data, name), allow_nan))[:1]:
         index = int(np.searchsorted(X.indptr, entry, side="right")) - 1, X.indices[entry]
         raise _complain(X.data[entry], name, _place(index, ()))

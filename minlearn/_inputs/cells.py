@@ -16,7 +16,10 @@ from .arrays import is_missing
 GAP, NUMBER, DATE, TEXT = "gap", "number", "date", "text"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_ISO_DATE = re.compile(  # NumPy reads the local time, alike on every version of Python
+    r"(?P<local>\d{4}-\d\d-\d\d([T ][\d:.,]+)?) ?"
+    r"(?P<zone>Z|(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?"
+)
 # Digits as people and spreadsheets write them: 1,5 or 1 200.50 or ($3) or 12% or <0.1 or 70 kg.
 _NUMERAL = re.compile(
     r"[-−+(<>~$€£¥\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-%)$€£¥\s]*(\s[^\W\d_]{1,3})?"
@@ -53,10 +56,11 @@ def read(typed: Any) -> Cell:
     if isinstance(typed, (str, bytes)):
         text = typed if isinstance(typed, str) else typed.decode(errors="replace")
         text = unicodedata.normalize("NFKC", text).strip()  # one spelling of accents and widths
-        if _ISO_DATE.match(text):
+        if iso := _ISO_DATE.fullmatch(text):
             with suppress(ValueError):  # such as a thirteenth month
-                moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
-                return Cell(DATE, _seconds(moment), typed)
+                local = seconds(np.array(iso["local"].replace(",", "."), dtype="M8[us]"))
+                offset = 3600 * int(iso["hours"] or 0) + 60 * int(iso["minutes"] or 0)
+                return Cell(DATE, local + (offset if iso["sign"] == "-" else -offset), typed)
         return Cell(TEXT, text, typed) if text else Cell(GAP, np.nan, typed)
     if isinstance(typed, Hashable) and is_missing(typed):
         return Cell(GAP, np.nan, typed)

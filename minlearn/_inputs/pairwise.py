@@ -55,7 +55,7 @@ def check_distances(D: Any, name: str) -> None:
 
 def adjacency(graph: Any, n_rows: int) -> Any:
     """Return the user's graph as a symmetric CSR matrix; an edge given one way runs both ways."""
-    from scipy.sparse import csr_matrix
+    from scipy.sparse import csr_array
 
     W = arrays.in_memory(arrays.matrix(graph, "graph"), "The graph")
     if W.shape != (n_rows, n_rows):
@@ -63,7 +63,7 @@ def adjacency(graph: Any, n_rows: int) -> Any:
             f"graph has shape {W.shape}, but it must be square, with a row and a column for each "
             f"of the {n_rows} rows of X."
         )
-    W = csr_matrix(W, dtype=np.float64, copy=True)
+    W = csr_array(W, dtype=np.float64, copy=True)
     if W.min() < 0:
         i, j = np.unravel_index(W.argmin(), W.shape)
         raise ValueError(

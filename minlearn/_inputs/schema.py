@@ -6,12 +6,11 @@ passed on without a copy.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .._core import Cached, lazy
+from .._core import Cached, cached, lazy
 from .._numerics import Array
 from .._warnings import warn
 from . import arrays, cells, frames
@@ -74,11 +73,11 @@ class Schema(Cached):
         """Whether a matrix of numbers is all that the table ever was."""
         return not self._unusual
 
-    @cached_property
+    @cached
     def _unusual(self) -> list[int]:
         return np.flatnonzero(np.isin(self.kinds, (DATE, "category", "ignored"))).tolist()
 
-    @cached_property
+    @cached
     def _codes(self) -> dict[int, dict[str, int]]:
         """Look levels up as they are, or else whatever their case."""
         return {

@@ -22,9 +22,13 @@ from .._numerics import Array
 
 Describe = Callable[[Any], tuple[str, dict[str, Any]] | None]  # an object as a record, if it is one
 Builders = Mapping[str, Callable[..., Any]]  # by a record's name, what to call with its fields
-Decode = Callable[[Builders], dict[str, Any]]
+Decode = Callable[[str, Builders], Any]  # rebuilds one entry of the content
 
 _BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
+
+
+class Unknown(Exception):
+    """Something in a sound file that this version has no name for."""
 
 
 def _encode(value: Any, arrays: dict[str, Array], describe: Describe, where: str) -> Any:
@@ -82,7 +86,9 @@ def _decode(data: Any, arrays: Mapping[str, Array], records: Builders) -> Any:
         return getattr(np.random, kind)(bits)
     if kind in ("objects", "strings"):
         return np.array(inner(content), dtype=object if kind == "objects" else "T")
-    return {"tuple": tuple, "dict": dict}[kind](inner(content))
+    if kind not in ("tuple", "dict"):
+        raise Unknown(f"the record {kind!r}")
+    return (tuple if kind == "tuple" else dict)(inner(content))
 
 
 def _digest(content: Any, arrays: Mapping[str, Array]) -> str:
@@ -130,6 +136,11 @@ def damaged(path: Any, cause: object) -> ValueError:
     )
 
 
+def newer(path: Any, novelty: str) -> ValueError:
+    """Return the error for a sound file that holds something unknown."""
+    return ValueError(f"{path} has {novelty}, which is newer than this minlearn. Upgrade minlearn.")
+
+
 def _arrays(file: BinaryIO) -> dict[str, Array]:
     """Read the members, unless they claim more bytes than the file has."""
     room, arrays = os.fstat(file.fileno()).st_size, {}
@@ -164,11 +175,8 @@ def read(path: Any, newest: int) -> tuple[int, Decode]:
         raise foreign
     version: Any = header.get("format_version")
     if isinstance(version, int) and version > newest:
-        raise ValueError(
-            f"{path} has format version {version}, which is newer than this minlearn can read "
-            f"({newest}). Upgrade minlearn."
-        )
+        raise newer(path, f"format version {version}")
     content: Any = header.get("content")
     if header.get("sha256") != _digest(content, arrays):
         raise damaged(path, "its header and arrays do not match its checksum")
-    return version, lambda records: {k: _decode(v, arrays, records) for k, v in content.items()}
+    return version, lambda key, records: _decode(content[key], arrays, records)

@@ -3,7 +3,7 @@
 Its records are read as plain fields, and built into today's types.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from types import SimpleNamespace
 from typing import Any
@@ -12,21 +12,52 @@ import numpy as np
 
 from .._core import kernels
 from .._core.basis import Basis
+from .._core.families import Family, Gaussian, Logistic
 from .._core.features import ASINH, UNCHANGED, Features
-from .._core.intervals import EvenErrors
-from .._core.link import Link, Probabilities
+from .._core.link import Link
 from .._core.model import Model
 from .._core.sample import Sample
 from .._core.targets import Centered, OutputDistances, Targets
-from .._core.warp import Readout
+from .._core.terms import Expansion
 from .._fitting.streaming import History
 from .._inputs.schema import Schema
-from .._numerics import Array
+from .._numerics import Array, linalg
 from .._solvers.reduced import Design, Equations
 from .archive import Decode
 
 _RECORDS = "Anchors Basis Calibration Centered Columns History Kernel Model Sample Scaler Sums"
 _METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "precomputed_distance")
+
+
+@dataclass(frozen=True)
+class EvenErrors:
+    """One width everywhere: the error bars of this format."""
+
+    errors: Array  # (n, S) absolute
+    weights: Array  # (n,)
+
+    @property
+    def spread(self) -> "EvenErrors":
+        """Itself, since it is fitted already."""
+        return self
+
+    @property
+    def count(self) -> float:
+        """The number of errors."""
+        return len(self.errors)
+
+    def quantiles(self, X: Array, predictions: Array, levels: Array) -> Array:
+        """Return the prediction ± the error at the conformal rank, ⌈cover × (n + 1)⌉ of n."""
+        n, order = len(self.errors), self.errors.argsort(axis=0)
+        covered = np.cumsum(self.weights[order], axis=0) / self.weights.sum()
+        wanted = np.abs(2 * levels - 1) * (n + 1) / n - 1e-12
+        ranks = np.sum(covered[:, :, None] < wanted, axis=0).clip(max=n - 1)
+        half = np.take_along_axis(np.sort(self.errors, axis=0).T, ranks, axis=1)
+        return predictions[:, :, None] + np.sign(levels - 0.5) * half
+
+    def deviations(self, X: Array, predictions: Array) -> Array:
+        """Return the root mean squared error, for every row."""
+        return np.zeros_like(predictions) + np.sqrt(np.average(self.errors**2, 0, self.weights))
 
 
 def _kernel(old: Any) -> kernels.Kernel:
@@ -48,48 +79,57 @@ def _features(old: Any, rows: Array) -> Features:
     return replace(features, weight=weight, mixing=old.mixing, scaling=old.kind)
 
 
-def _targets(old: Any) -> Targets:
+def targets(old: Any, family: Family) -> Targets:
+    """Build the encoding of the targets, as this format and the next have it."""
     if hasattr(old, "center"):
-        return Centered(old.center)
-    return OutputDistances(
-        old.points, old.weights, old.columns, old.scale, old.solver, old.separate, old.classes
-    )
+        return Centered(family, old.center)
+    keys = "points", "weights", "columns", "scale", "solver", "separate", "classes"
+    return OutputDistances(family, *(getattr(old, key) for key in keys))
 
 
-def _model(old: Any, history: History | None, multilabel: bool) -> Model:
-    features = _features(old.basis.scaler, history.sample.X) if history else UNCHANGED
-    kernel = _kernel(old.basis.kernel)
+def history(model: Model, sample: Sample, old: Any, sums: Equations | None) -> History:
+    """Build a history. Both formats summed the distances to many points by knots on a line."""
+    encoding = model.expansion.targets
+    if sums and isinstance(encoding, OutputDistances) and len(sums.products) > encoding.width:
+        knots = np.sort(encoding.points[:, 0])
+        knots = np.r_[knots[0] - np.ptp(knots), knots, knots[-1] + np.ptp(knots)]
+        products = linalg.matmul(encoding.measure(knots[:, None]).T, sums.products)
+        sums = replace(sums, products=products)
+    return History(sample, old.n_rows, old.optimism, sums)
+
+
+def _model(old: Any, past: Any, multilabel: bool) -> Model:
+    features = _features(old.basis.scaler, past.sample.X) if past else UNCHANGED
+    kernel, known = _kernel(old.basis.kernel), old.calibration
     basis = Basis(features, kernel, old.basis.points, old.basis.intercept, old.basis.penalty)
-    known = old.calibration
-    width = known.errors.shape[1]
-    links = tuple(Link.tempered(t, 2 if multilabel else width) for t in known.sharpness)
-    errors = EvenErrors(known.errors, known.weights)
-    calibration = Probabilities(links, multilabel) if links else errors
-    targets, readout = _targets(old.coder), Readout(np.full(width, -np.inf))
-    return Model(basis, targets, old.alpha, old.coef, old.intercept, readout, calibration)
+    n_classes = 2 if multilabel else known.errors.shape[1]
+    links = tuple(Link.tempered(slope, n_classes) for slope in known.sharpness)
+    family = Logistic(multilabel, False, links) if links else Gaussian()
+    expansion = Expansion(basis, targets(old.coder, family), old.alpha, old.coef, old.intercept)
+    errors = EvenErrors(known.errors, known.weights) if len(known.errors) and not links else None
+    return Model(family, expansion, errors=errors)
 
 
-def _history(old: Any) -> History:
-    rows, equations = old.sample, None
+def _history(model: Model, old: Any) -> History:
+    rows, sums = old.sample, None
     sample = Sample(rows.X, rows.twin, rows.Y, rows.row_weights, rows.rows, rows.whole)
     if old.sums is not None:
         design = Design(old.columns.kept, old.columns.preconditioner)
-        equations = Equations(design, old.sums.gram, old.sums.products)
-    return History(sample, old.n_rows, old.optimism, equations)
+        sums = Equations(design, old.sums.gram, old.sums.products)
+    return history(model, sample, old, sums)
 
 
-def read(decode: Decode) -> tuple[str, dict[str, Any], dict[str, Any]]:
-    """Return the estimator's name, its parameters and its state."""
-    content = decode(dict.fromkeys(_RECORDS.split(), SimpleNamespace))
-    attributes = content["fitted"]
-    histories = tuple(map(_history, attributes.pop("_histories", ())))
-    old = zip_longest(attributes.pop("_models", ()), histories)
-    shape, names = attributes.pop("_target_shape", ()), attributes.get("feature_names_in_", ())
-    state = {
-        "schema": Schema.of_numbers(attributes["n_features_in_"], tuple(names)),
-        "target_shape": shape,
-        "models": tuple(_model(model, history, bool(shape)) for model, history in old),
-        "histories": histories,
+def read(decode: Decode) -> dict[str, Any]:
+    """Return the estimator's state."""
+    attributes = decode("fitted", dict.fromkeys(_RECORDS.split(), SimpleNamespace))
+    pasts, shape = attributes.pop("_histories", ()), attributes.pop("_target_shape", ())
+    pairs = zip_longest(attributes.pop("_models", ()), pasts)
+    models = tuple(_model(old, past, bool(shape)) for old, past in pairs)
+    names = tuple(attributes.get("feature_names_in_", ()))
+    return {
         "attributes": attributes,
+        "schema": Schema.of_numbers(attributes["n_features_in_"], names),
+        "target_shape": shape,
+        "models": models,
+        "histories": tuple(map(_history, models, pasts)),
     }
-    return content["class"], content["params"], state

@@ -77,7 +77,7 @@ def run(
     arguments = (*map(frozen, inputs), *outputs)
     threaded = (
         n_rows * row_cost >= (_SMALL_JOB_BEFORE_BLAS if before_blas else _SMALL_JOB)
-        and numba.config.NUMBA_NUM_THREADS > 1
+        and threads.count() > 1
         and not threads.is_worker()
         and os.getpid() == _HOME_PROCESS
         and _driver_in_use.acquire(blocking=False)

@@ -8,6 +8,7 @@ import numpy as np
 from . import Array, threads
 from .dispatch import compiled, frozen
 from .memory import spans
+from .neighbors import partitioned
 
 _DIRECTION_ROWS = 128  # of a node; a rough direction is wanted, so that the trees differ
 
@@ -32,7 +33,7 @@ class Forest:
         picks = rng.integers(2**31, size=(len(directions), _DIRECTION_ROWS), dtype=np.int32)
         thresholds, children = np.empty(len(directions)), np.empty((len(directions), 2), np.intp)
         members = np.tile(np.arange(len(E), dtype=np.int32), n_trees)
-        edges = np.arange(n_trees * n_leaves + 1) * len(E) // n_leaves
+        edges = np.arange(n_trees * n_leaves + 1, dtype=np.int64) * len(E) // n_leaves
 
         def split(jobs: list[tuple[int, int]]) -> list[tuple[int, int]]:
             """Share the rows of each run of leaves first:stop between its two halves."""
@@ -44,8 +45,8 @@ class Forest:
                 middle = (first + stop) // 2
                 rows, cut = members[edges[first] : edges[stop]], edges[middle] - edges[first]
                 along = np.einsum("ij,j->i", E.take(rows, axis=0), directions[at])
-                order = np.argpartition(along, cut)
-                thresholds[at] = (along[order[:cut]].max() + along[order[cut]]) / 2
+                order = partitioned(along, cut)
+                thresholds[at] = (along[order[:cut]].max() + along[order[cut:]].min()) / 2
                 children[at], rows[:] = (node(first, middle), node(middle, stop)), rows[order]
                 halves += [(a, b) for a, b in ((first, middle), (middle, stop)) if b - a > 1]
             return halves

@@ -15,8 +15,7 @@ from numba import prange
 
 from . import Array
 from .dispatch import compiled, driver, frozen, run
-from .distances import tiled
-from .exponential import decay
+from .distances import decay, tiled
 
 _ROWS = 32  # per thread and turn; they share a tile while it is in cache
 

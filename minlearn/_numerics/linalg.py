@@ -126,17 +126,6 @@ def mirror(G: Array) -> Array:
     return G
 
 
-def symmetric_product(G: Array, V: Array) -> Array:
-    """Return ``V @ G``, reading only the lower triangle of G."""
-    V, out, n = np.ascontiguousarray(V), np.zeros(V.shape), len(G)
-    if len(V) > 4:
-        _call("dsymm", "L", "U", n, len(V), 1.0, G, V, 0.0, out)
-    else:  # symm repacks G, which a few vectors do not repay
-        for vector, result in zip(V, out, strict=True):
-            _call("dsymv", "U", n, 1.0, G, vector, 1, 0.0, result, 1)
-    return out
-
-
 def add_to_diagonal(G: Array, values: Array | float) -> Array:
     """Add `values` to the diagonal of G, in place."""
     np.einsum("ii->i", G)[...] += values
@@ -223,26 +212,21 @@ def squared_norms(A: Array) -> Array:
     return np.einsum("ij,ij->i", A, A)
 
 
-def pivoted_cholesky(G: Array, floor: float) -> tuple[Array, Array]:
-    """Factor a small semidefinite G while a pivot is above `floor`; return the rows used and L."""
-    if G.diagonal().max() <= max(floor, 0):
-        return np.arange(0), np.zeros((0, 0))
-    U, pivots, rank, _ = lapack.dpstrf(G.T, tol=floor)
-    return pivots[:rank].astype(np.intp) - 1, np.tril(U.T[:rank, :rank])
-
-
 def spanning_rows(G: Array, tolerance: float) -> Array:
     """Return rising numbers of rows that span the semidefinite G, which is overwritten.
 
     A row is left out when the others explain all but `tolerance` of the largest diagonal entry.
     Pivots are chosen within tiles, so the rows should come in random order.
     """
-    floor, found = tolerance * G.diagonal().max(), []
+    floor, found = tolerance * G.diagonal().max(), [np.arange(0)]
     for tile in spans(len(G), _TILE // 2):
-        kept, L = pivoted_cholesky(G[tile, tile], floor)
+        if G[tile, tile].diagonal().max() <= max(floor, 0):
+            continue
+        U, pivots, rank, _ = lapack.dpstrf(G[tile, tile].T, tol=floor)
+        kept = pivots[:rank].astype(np.intp) - 1
         found.append(tile.start + np.sort(kept))
-        if len(kept) and tile.stop < len(G):
-            below = whiten(L, G[tile.stop :, tile].take(kept, axis=1))
+        if tile.stop < len(G):
+            below = whiten(np.tril(U.T[:rank, :rank]), G[tile.stop :, tile].take(kept, axis=1))
             add_gram(G[tile.stop :, tile.stop :], below, -1.0)
     return np.concatenate(found)
 

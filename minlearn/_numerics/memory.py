@@ -2,7 +2,6 @@
 
 import math
 import os
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,8 @@ _ALWAYS_FITS = 2**26  # bytes; smaller jobs do not pay for asking the system
 
 _PROC = Path("/proc")
 _CGROUP = Path("/sys/fs/cgroup")
+# In each version of cgroups: the limit, and the part in use that cannot be given back.
+_CONTAINER_FILES = ("memory.max", "anon"), ("memory/memory.limit_in_bytes", "total_rss")
 
 
 def blocks(n_rows: int, width: int, at_least: int = 1) -> list[slice]:
@@ -47,64 +48,26 @@ def require(n_floats: float, job: str, remedy: str) -> None:
 
 def available() -> float:
     """Bytes that this process can still take, under the machine's, container's and ulimit's cap."""
-    return min([_machine_room(), *_container_room(), *_ulimit_room()])
-
-
-def _fields(path: Path) -> dict[str, int]:
-    """Read lines such as ``MemAvailable: 12 kB`` into bytes."""
-    try:
-        lines = [line.split() for line in path.read_text().splitlines()]
-    except OSError:
-        return {}
-    return {
-        words[0].rstrip(":"): int(words[1]) * (1024 if words[-1] == "kB" else 1)
-        for words in lines
-        if len(words) > 1 and words[1].isdigit()
-    }
-
-
-def _machine_room() -> float:
-    with suppress(KeyError):
-        return _fields(_PROC / "meminfo")["MemAvailable"]
+    room = [math.inf]
     with suppress(AttributeError, ValueError, OSError):
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return math.inf
+        room.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    with suppress(OSError):  # only Linux has the files
+        room.append(_bytes(_PROC / "meminfo", "MemAvailable:"))
+        import resource
+
+        for name, limit in (("VmSize:", resource.RLIMIT_AS), ("VmData:", resource.RLIMIT_DATA)):
+            if (soft := resource.getrlimit(limit)[0]) != resource.RLIM_INFINITY:
+                room.append(soft - _bytes(_PROC / "self/status", name))
+    for limit_file, used in _CONTAINER_FILES:
+        with suppress(OSError, ValueError):  # absent, or "max"
+            file = _CGROUP / limit_file
+            room.append(int(file.read_text()) - _bytes(file.with_name("memory.stat"), used))
+    return min(room)
 
 
-def _container_room() -> list[float]:
-    try:
-        groups = [line.split(":", 2) for line in (_PROC / "self/cgroup").read_text().splitlines()]
-    except OSError:
-        return []
-    versions = {
-        "": ("memory.max", "memory.current", ""),
-        "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
-    }
-    room: list[float] = []
-    for _, controller, path in groups:
-        if controller not in versions:
-            continue
-        limit, usage, prefix = versions[controller]
-        own = Path(path.lstrip("/"))
-        for level in (own, *own.parents):  # any ancestor may set the limit
-            folder = _CGROUP / controller / level
-            with suppress(OSError, ValueError):  # absent, or "max"
-                free = int((folder / limit).read_text()) - int((folder / usage).read_text())
-                stat = _fields(folder / "memory.stat")  # the page cache gives way when asked
-                cache = sum(stat.get(f"{prefix}{age}_file", 0) for age in ("active", "inactive"))
-                room.append(free + cache)
-    return room
-
-
-def _ulimit_room() -> list[float]:
-    if sys.platform == "win32":
-        return []
-    import resource
-
-    used = _fields(_PROC / "self/status")
-    limits = {"VmSize": resource.RLIMIT_AS, "VmData": resource.RLIMIT_DATA}
-    return [
-        soft - used.get(name, 0)
-        for name, limit in limits.items()
-        if (soft := resource.getrlimit(limit)[0]) != resource.RLIM_INFINITY
-    ]
+def _bytes(path: Path, name: str) -> int:
+    """Read a line such as ``MemAvailable: 12 kB``."""
+    for words in map(str.split, path.read_text().splitlines()):
+        if words[0] == name:
+            return int(words[1]) * (1024 if words[-1] == "kB" else 1)
+    raise OSError(f"{path} has no {name}")

@@ -1,4 +1,4 @@
-"""Nearest-neighbour graphs and their Laplacians, as scipy sparse matrices."""
+"""Nearest-neighbour graphs and their Laplacians, as scipy's sparse arrays."""
 
 from typing import Any
 
@@ -10,6 +10,15 @@ from .memory import blocks, spans
 
 _TREE_QUERIES = 512  # a job for one thread, short enough for Ctrl-C
 _TREE_FEATURES = 10  # beyond this a k-d tree visits most rows anyway
+
+
+def partitioned(values: Array, count: int) -> Array:
+    """Order the last axis so that its `count` least come first, with ties as they were.
+
+    ``np.argpartition`` would leave an order that differs between processors.
+    """
+    pivot = np.partition(values, count - 1, axis=-1)[..., count - 1 : count]
+    return np.argsort((values >= pivot).view(np.int8) + (values > pivot), axis=-1, kind="stable")
 
 
 def nearest_neighbors(X: Array, count: int, gram: bool = False) -> tuple[Array, Array]:
@@ -39,7 +48,7 @@ def nearest_neighbors(X: Array, count: int, gram: bool = False) -> tuple[Array, 
                 D = np.sqrt((X.diagonal()[rows, None] + X.diagonal() - 2 * X[rows]).clip(0))
             else:
                 D = distance_matrix(X[rows], X)
-            near = np.argpartition(D, count, axis=1)[:, : count + 1]
+            near = partitioned(D, count + 1)[:, : count + 1]
             D = np.take_along_axis(D, near, axis=1)
             order = D.argsort(axis=1, kind="stable")
             neighbors[rows] = np.take_along_axis(near, order, axis=1)
@@ -52,7 +61,7 @@ def nearest_neighbors(X: Array, count: int, gram: bool = False) -> tuple[Array, 
 
 def clusters_within(X: Array, radius: float, count: int) -> Array:
     """Number the clusters that join each row to as many as `count` others within the radius."""
-    from scipy.sparse import coo_matrix, csgraph
+    from scipy.sparse import coo_array, csgraph
     from scipy.spatial import KDTree
 
     tree = KDTree(X)
@@ -63,7 +72,7 @@ def clusters_within(X: Array, radius: float, count: int) -> Array:
         return np.array([part.start + rows, near[rows, places]])
 
     ends = np.hstack(threads.each(links, spans(len(X), _TREE_QUERIES)))
-    graph = coo_matrix((np.ones(ends.shape[1]), tuple(ends)), (len(X), len(X)))
+    graph = coo_array((np.ones(ends.shape[1]), tuple(ends.astype(np.int32))), (len(X), len(X)))
     return csgraph.connected_components(graph, directed=False)[1]
 
 
@@ -84,7 +93,7 @@ def adjacency(neighbors: Array, distances: Array, heat: bool) -> Any:
     if heat and distances.any():
         # The floor keeps an outlier attached, which underflow would not.
         weights = np.exp(-np.minimum((distances / distances.mean()) ** 2 / 2, 200))
-    W = sparse.csr_matrix((weights.ravel(), neighbors.flatten(), count * np.arange(n + 1)), (n, n))
+    W = sparse.csr_array((weights.ravel(), neighbors.flatten(), count * np.arange(n + 1)), (n, n))
     return W.maximum(W.T)
 
 
@@ -93,9 +102,9 @@ def laplacian(W: Any, normalize: bool) -> Any:
     from scipy import sparse
 
     degrees = np.asarray(W.sum(axis=1)).ravel()
-    L = sparse.diags(degrees) - W
+    L = sparse.dia_array((degrees, 0), W.shape) - W
     if normalize:
-        scale = sparse.diags(1 / np.sqrt(np.where(degrees > 0, degrees, 1.0)))
+        scale = sparse.dia_array((np.where(degrees > 0, degrees, 1.0) ** -0.5, 0), W.shape)
         L = scale @ L @ scale
     return L.tocsr()
 

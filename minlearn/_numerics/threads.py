@@ -21,8 +21,18 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 _WORKER = "minlearn-worker"
+_MOST_THREADS = 32  # OpenBLAS's wheels abort with over 64 callers, and the user may have some
+_BLAS_CONTROLS = (
+    ("scipy_openblas_get_num_threads", "scipy_openblas_set_num_threads"),
+    ("openblas_get_num_threads", "openblas_set_num_threads"),
+    ("MKL_Get_Max_Threads", "MKL_Set_Num_Threads"),
+    ("BLASGetThreading", "BLASSetThreading"),  # Accelerate's, from macOS 15; 1 is one thread
+)
 _counting = threading.Lock()
 _earlier_counts: list[int] = []  # BLAS's threads, as each caller still at work found them
+if hasattr(os, "register_at_fork"):  # or a child might inherit the lock held
+    _release = _counting.release
+    os.register_at_fork(before=_counting.acquire, after_in_parent=_release, after_in_child=_release)
 
 
 def is_worker() -> bool:
@@ -30,12 +40,23 @@ def is_worker() -> bool:
     return threading.current_thread().name.startswith(_WORKER)
 
 
+def count() -> int:
+    """Return the number of threads to use, which follows ``numba.set_num_threads``."""
+    try:
+        numba.threading_layer()
+    except ValueError:  # nothing has set it, and asking would start numba's pool
+        return numba.config.NUMBA_NUM_THREADS
+    return numba.get_num_threads()
+
+
 @cache
-def _openblas(verb: str) -> Callable[..., Any]:
-    """Find OpenBLAS's get or set function for threads. Another BLAS is left to manage its own."""
+def _blas_threads() -> tuple[Callable[[], int], Callable[[int], Any]]:
+    """Find the functions that get and set the threads of scipy's BLAS."""
     library = ctypes.CDLL(cython_blas.__file__)
-    names = (f"{prefix}openblas_{verb}_num_threads" for prefix in ("scipy_", ""))
-    return next((getattr(library, name) for name in names if hasattr(library, name)), lambda *_: 1)
+    for getter, setter in _BLAS_CONTROLS:
+        if hasattr(library, setter):
+            return getattr(library, getter), getattr(library, setter)
+    return lambda: 1, lambda _: None
 
 
 @contextmanager
@@ -48,13 +69,13 @@ def one_blas_thread(wanted: bool = True) -> Iterator[None]:
         yield
         return
     with _counting:
-        _earlier_counts.append(_openblas("get")())
-        _openblas("set")(1)
+        _earlier_counts.append(_blas_threads()[0]())
+        _blas_threads()[1](1)
     try:
         yield
     finally:
         with _counting:
-            _openblas("set")(_earlier_counts.pop())
+            _blas_threads()[1](_earlier_counts.pop())
 
 
 def _own_cores(turn: int, n_threads: int) -> None:
@@ -68,12 +89,13 @@ def each(
 ) -> list[Result]:
     """Return ``[function(job) for job in jobs]``, using all the cores if that is `worthwhile`."""
     jobs = list(jobs)
-    n_threads = min(numba.config.NUMBA_NUM_THREADS, len(jobs))
+    n_threads = min(count(), len(jobs), _MOST_THREADS)
     if n_threads < 2 or not worthwhile or is_worker():
         return [function(job) for job in jobs]
     turns, submitted = iter(range(n_threads)), threading.Event()
 
     def settle() -> None:
+        _blas_threads()[1](1)  # Accelerate's setting belongs to each thread
         _own_cores(next(turns), n_threads)
         submitted.wait()  # or this thread might take the core from the one that starts the others
 

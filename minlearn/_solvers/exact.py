@@ -9,11 +9,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._core import limits
 from .._core.holdout import Holdout, capped
 from .._core.sample import Sample
 from .._numerics import Array, linalg
-from .._numerics.iterative import conjugate_gradients
 from .problem import Problem, Solution
 
 
@@ -34,7 +32,6 @@ class Exact:
         self.unit = float(size * capped(self.weights).mean()) or 1.0
         self._shift = linalg.make_definite(K) if spline else np.zeros(len(K))
         self._sides = np.c_[self.T, np.ones(len(K))] if intercept else self.T
-        self._spectrum: tuple[Array, Array] | None = None
 
     @classmethod
     def of(cls, problem: Problem, lower: bool = False) -> "Exact":
@@ -43,37 +40,21 @@ class Exact:
         K = basis.kernel.matrix(problem.Z, basis.points, lower)
         return cls(K, problem.sample, encode, basis.intercept, basis.penalty == "spline")
 
-    def diagonalize(self) -> None:
-        """Pay for about eight solves, after which each ``alpha`` costs only O(N²)."""
-        root = np.sqrt(self.weights)
-        values, vectors = linalg.eigh(self.K * root * root[:, None])
-        self._spectrum = values, vectors * root[:, None]
-
-    def solve(self, alpha: float, holdout: Holdout) -> Solution | None:
-        """Solve for one ``alpha``; None if the system is singular."""
-        if self._spectrum is None:
-            return self._by_cholesky(self.K.copy(), alpha, holdout)
-        values, Q = self._spectrum
-        if values[0] + alpha <= len(Q) * linalg.EPS * values[-1]:
+    def solve(self, alpha: float, holdout: Holdout, last: bool = False) -> Solution | None:
+        """Solve for one ``alpha``, in K's own memory if it is the `last`; None if singular."""
+        G = self.K if last else self.K.copy()
+        if not linalg.cholesky(linalg.add_to_diagonal(G, alpha / self.weights)):
             return None
-        root = Q / np.sqrt(values + alpha)
-        solved = linalg.matmul(root, linalg.matmul(root.T, self._sides))
-        inverse = linalg.squared_norms(root)[holdout.places] if holdout.groups is None else root
-        return self._finish(alpha, solved, holdout, inverse)
-
-    def solve_once(self, alpha: float, holdout: Holdout) -> Solution | None:
-        """Solve in K's own memory."""
-        return self._by_cholesky(self.K, alpha, holdout)
-
-    def iterate(self, alpha: float) -> tuple[Array, Array] | None:
-        """Return the coefficients and intercept by conjugate gradients, where those are quicker."""
-        n, n_sides = self._sides.shape
-        # As many steps as cost about two thirds of the direct solve; few systems need under 15.
-        max_steps = int(n / (60 * min(n_sides, 3 + n_sides / 7)))
-        if n <= limits.ITERATIVE_ROWS or alpha == 0 or max_steps < 15:
-            return None
-        solved = conjugate_gradients(self.K, alpha / self.weights, self._sides, max_steps)
-        return None if solved is None else self._unpack(solved)
+        solved, log_determinant = linalg.solve(G, self._sides), 2 * np.log(G.diagonal()).sum()
+        coef, v = np.hsplit(solved, [self.T.shape[1]])
+        intercept, total = np.zeros(coef.shape[1]), v.sum()
+        if self.intercept:
+            intercept = coef.sum(axis=0) / total
+            coef = coef - v * intercept
+            intercept -= np.einsum("i,ij->j", self._shift, coef)
+        held_out = self._left_out(alpha, coef, holdout, _inverse(G, holdout), v, v / total)
+        contrasts = log_determinant + np.log(total) if total > 0 else None
+        return Solution(alpha, coef, intercept, holdout, held_out, log_determinant=contrasts)
 
     def interpolate(self, holdout: Holdout) -> Solution | None:
         """Solve Eq. 3 of the MLM paper, Δ = DB, for a square D; None where that fails.
@@ -92,28 +73,6 @@ class Exact:
         coef = coef - linalg.matmul(correction, linalg.matmul(V.T, coef))
         held_out = self._left_out(0.0, coef, holdout, _inverse(L, holdout), correction, KU[:, ::-1])
         return Solution(0.0, coef, np.zeros(coef.shape[1]), holdout, held_out)
-
-    def _by_cholesky(self, G: Array, alpha: float, holdout: Holdout) -> Solution | None:
-        if not linalg.cholesky(linalg.add_to_diagonal(G, alpha / self.weights)):
-            return None
-        solved, log_determinant = linalg.solve(G, self._sides), 2 * np.log(G.diagonal()).sum()
-        solution = self._finish(alpha, solved, holdout, _inverse(G, holdout))
-        if not (self.intercept and solved[:, -1].sum() > 0):
-            return solution
-        return solution._replace(log_determinant=log_determinant + np.log(solved[:, -1].sum()))
-
-    def _unpack(self, solved: Array) -> tuple[Array, Array]:
-        if not self.intercept:
-            return solved, np.zeros(solved.shape[1])
-        intercept = solved[:, :-1].sum(axis=0) / solved[:, -1].sum()
-        coef = solved[:, :-1] - np.outer(solved[:, -1], intercept)
-        return coef, intercept - np.einsum("i,ij->j", self._shift, coef)
-
-    def _finish(self, alpha: float, solved: Array, holdout: Holdout, inverse: Array) -> Solution:
-        coef, intercept = self._unpack(solved)
-        v = solved[:, -1:] if self.intercept else solved[:, :0]
-        held_out = self._left_out(alpha, coef, holdout, inverse, v, v / v.sum(axis=0))
-        return Solution(alpha, coef, intercept, holdout, held_out)
 
     def _left_out(
         self, alpha: float, coef: Array, holdout: Holdout, inverse: Array, A: Array, B: Array

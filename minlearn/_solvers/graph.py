@@ -1,6 +1,7 @@
 """Laplacian RLS: the reduced route on the labelled rows, with a penalty from a graph on all rows.
 
-With F and S as in `roughness`, the objective
+F holds every row in the basis where the kernel's norm is ‖c‖². For f = Fc, the roughness fᵀLᵖf is
+cᵀSc with S = FᵀLᵖF; a smooth kernel has few independent columns, so S is small. The objective
 
     Σ_labelled w (y − f)² + α ‖f‖² + graph_alpha fᵀLᵖf
 
@@ -19,12 +20,11 @@ from .._core import Track, limits
 from .._core.holdout import Holdout
 from .._core.sample import Sample
 from .._numerics import Array, linalg, neighbors
-from .._numerics.memory import dense, require
+from .._numerics.memory import blocks, dense, require, spans
 from .exact import Exact
-from .problem import Problem
-from .reduced import Reduced, gather
-from .roughness import Whitened
-from .routes import Solved, holdout_for, solve_reduced
+from .problem import Problem, Solution
+from .reduced import Design, Reduced, gather
+from .routes import holdout_for, solve_reduced
 from .tuning import Alphas, Choice, choose_alpha
 
 # What is tried, the most usual first.
@@ -35,6 +35,54 @@ _RATIOS = (1e4, 1e2, 1e6)
 # a few labels cannot tell that. Only the densest graph is then tried.
 _CROWDED = 0.7
 _ALPHAS = 10.0 ** np.array([-3, -2, -4, -1, -5, 0, -6, 1, -7])
+_HELD_ENTRIES = 2**25  # of F; a larger F is computed a few columns at a time
+
+
+class Whitened:
+    """F, held whole if it is small and otherwise computed as needed."""
+
+    def __init__(self, problem: Problem, X: Array) -> None:
+        self.problem, self.X, basis = problem, X, problem.basis
+        design = Design.spanning(basis, problem.Z)
+        Omega = design.penalty(basis, problem.Z)
+        self.first = 1 if basis.intercept else 0  # the intercept is free of both penalties
+        self.unit = float(Omega.diagonal()[self.first :].max(initial=0.0)) or 1.0
+        Omega[: self.first, : self.first] = 1.0
+        self.design = replace(design, preconditioner=linalg.shifted_cholesky(Omega))
+        self.width = len(Omega) - self.first
+        self._whole = self.of(X) if len(X) * self.width <= _HELD_ENTRIES else None
+
+    def of(self, X: Array) -> Array:
+        """Return the rows of F for these rows of X."""
+        return np.ascontiguousarray(self.design.block(self.problem.basis, X)[:, self.first :])
+
+    def roughness(self, L: Any, power: int, track: Track) -> Array:
+        """Return S = FᵀLᵖF, in its lower triangle at least."""
+
+        def smooth(V: Array, times: int) -> Array:
+            for _ in range(times):
+                V = L @ V
+            return V
+
+        S = np.zeros((self.width, self.width))
+        if self._whole is not None and self.width:
+            V = smooth(self._whole, power // 2)
+            return linalg.matmul(V.T, smooth(V, 1)) if power % 2 else linalg.add_gram(S, V.T)
+        # Whiten the small matrices rather than the blocks of Φ, which are computed many times.
+        basis, factor = self.problem.basis, self.design.preconditioner
+        assert factor is not None
+        plain, runs = Design(self.design.kept), blocks(len(self.X), len(factor), at_least=512)
+        W = linalg.whiten(factor, np.eye(len(factor)))[:, self.first :]  # F = ΦW
+        parts = spans(self.width, max(16, _HELD_ENTRIES // len(self.X)))
+        for part in track(parts, "Smoothing over the graph"):
+            V = np.zeros((len(self.X), part.stop - part.start))
+            for rows in runs:
+                linalg.matmul(plain.block(basis, self.X[rows]), W[:, part], add_to=V[rows])
+            V, sums = smooth(V, power), np.zeros((len(factor), V.shape[1]))
+            for rows in runs:
+                linalg.matmul(plain.block(basis, self.X[rows]).T, V[rows], add_to=sums)
+            S[:, part] = linalg.matmul(W.T, sums)
+        return S
 
 
 class Graph(NamedTuple):
@@ -77,7 +125,7 @@ class GraphSolver:
     normalize: bool
     adjacency: Any = None  # the user's own graph
 
-    def __call__(self, problem: Problem, alphas: Alphas, track: Track) -> Solved:
+    def __call__(self, problem: Problem, alphas: Alphas, track: Track) -> Solution:
         """Solve a problem in whose data the unlabelled rows have zero weight."""
         data, basis, targets = problem.data, problem.basis, problem.loss.targets
         require(3 * len(data) * data.X.shape[1], "The graph's copy of X", "Use fewer rows.")
@@ -100,7 +148,7 @@ class GraphSolver:
         penalty = np.pad(linalg.mirror(best.penalty), (whitened.first, 0))
         solver = Reduced(basis, targets, sums, penalty)
         solved = solve_reduced(labeled, solver, alphas, holdout, track)
-        strength = self.graph_alpha or best.ratio * solved.solution.alpha
+        strength = self.graph_alpha or best.ratio * solved.alpha
         return solved._replace(equations=None, details=best.graph.details(strength, known))
 
     def graphs(self, Z: Array, gram: bool) -> Iterator[Graph]:

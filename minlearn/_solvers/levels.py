@@ -8,8 +8,8 @@ import itertools
 
 import numpy as np
 
-from .._core.corrections import LevelEffects, level_keys
 from .._core.sample import Sample
+from .._core.terms import LevelEffects, level_keys
 from .._numerics import Array
 
 _SHRINKAGES = 3.0 ** np.arange(6, -2, -1)  # in rows; from hardly any effect to hardly any prior

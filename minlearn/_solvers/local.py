@@ -7,10 +7,10 @@ group is left out stays in closed form. The rows here are a `Sample` of features
 import numpy as np
 
 from .._core import Track
-from .._core.corrections import Leaves
 from .._core.holdout import Holdout
 from .._core.kernels import Learned
 from .._core.sample import Sample
+from .._core.terms import Leaves
 from .._numerics import Array, splines, threads
 from .._numerics.forest import Forest, closeness
 from .._numerics.memory import spans
@@ -33,7 +33,7 @@ def _spline(K: Array, rows: Sample, at: Array, alpha: float) -> tuple[Array, Arr
         return spline and (spline.coef, spline.intercept, Y - spline.coef / spline.pivots)
     part = subset(rows, at)
     holdout = Holdout(part, part.place, part.weights, part.groups)
-    solution = Exact(K, part, spline=True).solve_once(alpha, holdout)
+    solution = Exact(K, part, spline=True).solve(alpha, holdout, last=True)
     return solution and (solution.coef, solution.intercept, solution.held_out)
 
 

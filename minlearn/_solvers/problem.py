@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from .._core.data import Data
 from .._core.holdout import Holdout
 from .._core.sample import Sample
 from .._core.targets import Centered, Targets
+from .._core.terms import Expansion
 from .._numerics import Array, linalg
 from .._numerics.memory import require
 
@@ -25,6 +26,8 @@ class Solution(NamedTuple):
     held_out: Array  # (cases, columns); NaN where a case cannot be left out
     rounding: float = 0.0  # the reduced route's estimate of its relative error
     log_determinant: float | None = None  # the exact route's, of the contrasts' covariance
+    equations: Any = None  # the reduced route's sums, to which batches can be added
+    details: dict[str, Any] | None = None  # further fitted attributes
 
 
 class Solver(Protocol):
@@ -44,13 +47,13 @@ class Loss:
 
     targets: Targets
     unit: Array  # each target's spread
-    regression: bool = False
     mistakes: bool = False  # count wrong classes, and use the squared error only to break ties
     likelihood: bool = False  # where the route gives it, judge by the marginal likelihood instead
 
     def cases(self, solution: Solution) -> Array:
         """Return the loss of each case."""
-        truth, guess = solution.holdout.truth, self.targets.decode(solution.held_out)
+        truth = solution.holdout.cases.mean(self.targets.family.response)
+        guess = self.targets.decode(solution.held_out)
         losses = linalg.squared_norms((guess - truth) / self.unit)
         if self.mistakes:
             losses += len(truth) * (1 - truth[np.arange(len(truth)), guess.argmax(axis=1)])
@@ -62,7 +65,7 @@ class Loss:
             return math.inf
         if self.likelihood and solution.log_determinant is not None:
             # The likelihood to the power −2 / n, at each target's best variance; so, like an MSE.
-            T = self.targets.encode(solution.holdout.truth) / self.unit
+            T = solution.holdout.cases.mean(self.targets.encode) / self.unit
             misfits = np.abs(np.sum(T * solution.coef / self.unit, axis=0)) + 1e-300
             return float(np.exp(np.log(misfits).mean() + solution.log_determinant / (len(T) - 1)))
         return float(np.average(self.cases(solution), weights=solution.holdout.weights))
@@ -78,6 +81,7 @@ class Problem:
     Z: Array  # the reference rows' features
     loss: Loss
     exact: bool  # the references are the sample's distinct rows in order, and those are all
+    most_held_out: float = math.inf
 
     def on(self, sample: Sample, exact: bool = True) -> "Problem":
         """Return this problem on fewer rows, with those as its references if `exact`."""
@@ -86,22 +90,28 @@ class Problem:
 
     def with_references(self, sample: Sample, places: Array) -> "Problem":
         """Return this problem with these of a sample's distinct rows as its references."""
-        Z = self.basis.features(sample.X[places])
-        points = sample.rows[sample.first[places]] if self.basis.kernel.precomputed else Z
-        return replace(self, basis=replace(self.basis, points=points), Z=Z)
+        if self.basis.kernel.precomputed:
+            basis = replace(self.basis, points=sample.rows[sample.first[places]])
+            return replace(self, basis=basis, Z=sample.X[places])
+        return replace(self, basis=(basis := self.basis.on(sample.X[places])), Z=basis.points)
+
+    def term(self, solution: Solution) -> Expansion:
+        """Return a solution as a term of a model."""
+        coef, alpha = np.ascontiguousarray(solution.coef), float(solution.alpha)
+        return Expansion(self.basis, self.loss.targets, alpha, coef, solution.intercept)
 
     def by_target(self) -> list["Problem"]:
         """Split a problem whose targets are fitted as they are into one for each."""
         targets, unit = self.loss.targets, self.loss.unit
         assert isinstance(targets, Centered)
-        if self.data.warp is not None:  # there is only one, and its warp
-            return [self]
         return [
             replace(
                 self,
                 data=data,
                 sample=replace(self.sample, Y=self.sample.Y[:, [j]]),
-                loss=replace(self.loss, targets=Centered(targets.center[[j]]), unit=unit[[j]]),
+                loss=replace(
+                    self.loss, targets=Centered(targets.family, targets.center[[j]]), unit=unit[[j]]
+                ),
             )
             for j, data in enumerate(self.data.by_target(len(unit)))
         ]

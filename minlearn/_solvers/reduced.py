@@ -18,10 +18,11 @@ from functools import partial
 import numpy as np
 from scipy.linalg import block_diag
 
-from .._core import Track
+from .._core import Track, limits
 from .._core.basis import Basis
 from .._core.data import Data
 from .._core.holdout import Holdout, capped
+from .._core.kernels import Learned
 from .._core.targets import Targets
 from .._numerics import Array, linalg, threads
 from .._numerics.memory import blocks, spans
@@ -30,6 +31,11 @@ from .problem import Problem, Solution, require_matrices
 TRUSTED = 1e-8  # the largest estimated rounding error, relative to the predictions
 _STEP_ROWS = 2**15  # between reports of progress, when they are shared among the cores
 _REDUNDANT = 1e-13  # a reference is dropped when the others explain all but this share of it
+
+
+def _side_by_side(basis: Basis) -> bool:
+    """Say whether each core takes its own rows: the sums are small, and Φ is dear to compute."""
+    return isinstance(basis.kernel, Learned) and len(basis.points) <= limits.EXACT_ROWS // 2
 
 
 def _own_kernel(basis: Basis, Z: Array, kept: Array) -> Array:
@@ -107,7 +113,7 @@ class Equations:
 
     design: Design
     gram: Array  # the lower triangle of ΦᵀWΦ
-    products: Array  # TᵀWΦ, before `Targets.finish`
+    products: Array  # TᵀWΦ
 
     def __add__(self, other: "Equations") -> "Equations":
         return replace(self, gram=self.gram + other.gram, products=self.products + other.products)
@@ -117,20 +123,19 @@ def _gather(basis: Basis, design: Design, targets: Targets, data: Data, track: T
     width = len(design.kept) + len(basis.ramps)
 
     def summed(part: Data, runs: Iterable[slice]) -> Equations:
-        sums = Equations(design, np.zeros((width, width)), np.zeros((targets.n_sums, width)))
+        sums = Equations(design, np.zeros((width, width)), np.zeros((targets.width, width)))
         for rows in runs:
             X, Y, weights = part[rows].read()
             Phi, root = design.block(basis, X), np.sqrt(weights)
             if np.any(weights != 1):
                 Phi *= root[:, None]
-            targets.add_products(Y, root, Phi, sums.products)
+            linalg.matmul((targets.encode(Y) * root[:, None]).T, Phi, add_to=sums.products)
             linalg.add_gram(sums.gram, Phi.T)
         return sums
 
-    if not basis.is_global_stage:
+    if not _side_by_side(basis):
         runs = blocks(len(data), max(width, targets.width, data.X.shape[1]), min(width, 1024))
         return summed(data, track(runs, "Summing over rows"))
-    # These sums are small, and Φ costs as much as its product: so each core takes its own rows.
     total = summed(data, [])
     for step in track(spans(len(data), _STEP_ROWS), "Summing over rows"):
         rows = data[step]
@@ -190,7 +195,7 @@ class Reduced:
             values, vectors = linalg.eigh(L := self._matrix(alpha))
             null = vectors[:, values <= 1e-13 * max(values[-1], 1.0)]
             L = linalg.shifted_cholesky(linalg.add_gram(L, null, max(values[-1], 1.0)))
-        half = linalg.whiten(L, self.targets.finish(self.equations.products).copy())
+        half = linalg.whiten(L, self.equations.products.copy())
 
         # Each sum is off by about eps × its size, which moves the predictions by ‖L⁻¹(ΔG c)‖.
         some = half[:: len(half) // 16 + 1]
@@ -212,8 +217,9 @@ class Reduced:
             V = whiten(Phi).reshape(*cases.shape, -1)
             values[cases] -= _left_out(V, holdout.removed[cases], residuals)
 
-        threads.each(leave_out, holdout.batches(), worthwhile=self.basis.is_global_stage)
-        return Solution(alpha, *design.unpack(self.basis, solved), holdout, values)
+        threads.each(leave_out, holdout.batches(), worthwhile=_side_by_side(self.basis))
+        coef, intercept = design.unpack(self.basis, solved)
+        return Solution(alpha, coef, intercept, holdout, values, equations=self.equations)
 
     def solve(self, alpha: float, holdout: Holdout) -> Solution:
         """Solve for one ``alpha``."""

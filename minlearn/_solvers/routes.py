@@ -1,28 +1,15 @@
 """Which route solves a problem, and at which ``alpha``."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from types import MappingProxyType
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core import Track, limits, untracked
-from .._core.basis import Basis
 from .._core.holdout import Holdout
 from .exact import Exact
 from .problem import Problem, Solution, require_matrices
-from .reduced import TRUSTED, Equations, Reduced
+from .reduced import TRUSTED, Reduced
 from .tuning import Alphas, choose_alpha
-
-
-class Solved(NamedTuple):
-    """A solution in its basis, and what the route learned besides."""
-
-    basis: Basis
-    solution: Solution
-    equations: Equations | None = None  # the reduced route's, to which batches can be added
-    details: Mapping[str, Any] = MappingProxyType({})  # further fitted attributes
 
 
 def holdout_for(problem: Problem, searching: bool) -> Holdout:
@@ -30,9 +17,7 @@ def holdout_for(problem: Problem, searching: bool) -> Holdout:
     sample, n_references = problem.sample, len(problem.Z)
     if searching:
         affordable = np.clip(limits.SEARCH_WORK / n_references**2, *limits.SEARCH_ROWS)
-        # A global stage knows its alpha. Only a link and ``loo_proba_`` then want many rows.
-        if problem.basis.is_global_stage and problem.loss.regression:
-            affordable = limits.INTERVAL_ROWS
+        affordable = min(affordable, problem.most_held_out)
         return Holdout.of(sample, len(sample) if problem.exact else int(affordable))
     # Random references are the sample's first rows, and a small alpha pins the fit to them. So
     # hold out only the others, if those are enough for a quantile.
@@ -47,10 +32,10 @@ def solver_for(problem: Problem) -> Exact | Reduced:
     return Reduced.of(problem, untracked)
 
 
-def least_squares(problem: Problem, alphas: Alphas, track: Track) -> Solved:
+def least_squares(problem: Problem, alphas: Alphas, track: Track) -> Solution:
     """Solve at the best of `alphas`: exactly if possible, and otherwise by the reduced route."""
     if problem.exact and (solution := _exactly(problem, alphas, track)):
-        return Solved(problem.basis, solution)
+        return solution
     partial = not problem.sample.whole and len(problem.data) > len(problem.sample.rows)
     if partial and problem.data.groups is not None:
         return _judged_on_sample(problem, alphas, track)
@@ -58,35 +43,40 @@ def least_squares(problem: Problem, alphas: Alphas, track: Track) -> Solved:
     return solve_reduced(problem, solver, alphas, holdout_for(problem, alphas.searched), track)
 
 
-def _judged_on_sample(problem: Problem, alphas: Alphas, track: Track) -> Solved:
+def _judged_on_sample(problem: Problem, alphas: Alphas, track: Track) -> Solution:
     """Validate a fit to the sample alone, since its groups have further rows outside it."""
     sample, labels = problem.sample, (problem.data.groups, problem.sample.groups)
     # A group counts once however many rows it has, so alpha grows with the groups' size.
     whole, part = (len(each) / len(np.unique(each)) for each in map(np.asarray, labels))
     smaller = replace(alphas, values=tuple(alpha * part / whole for alpha in alphas.values))
-    small = least_squares(problem.on(sample, exact=False), smaller, track).solution
+    small = least_squares(problem.on(sample, exact=False), smaller, track)
     listed = dict(zip(smaller.values, alphas.values, strict=True))
     alpha = listed.get(small.alpha, small.alpha * whole / part)
     solver = Reduced.of(problem, track, penalized=alpha > 0)
     one_row = Holdout.of(replace(sample, groups=None), 1)
     solved = solve_reduced(problem, solver, Alphas.given(alpha), one_row, track)
-    solution = solved.solution._replace(holdout=small.holdout, held_out=small.held_out)
-    return solved._replace(solution=solution)
+    return solved._replace(holdout=small.holdout, held_out=small.held_out)
 
 
-def paper_or_spline(problem: Problem, alphas: Alphas, track: Track) -> Solved:
-    """Solve for the MLM, where ``alpha=0`` stands for Eq. 3, which has no intercept."""
+def as_in_the_paper(problem: Problem) -> Problem:
+    """Return the MLM's problem at ``alpha=0``, which stands for Eq. 3 and has no intercept."""
+    return replace(problem, basis=replace(problem.basis, intercept=False, penalty="ridge"))
+
+
+def paper_or_spline(problem: Problem, alphas: Alphas, track: Track) -> Solution:
+    """Solve for the MLM, by Eq. 3 or by a smoothing spline."""
     if 0 not in alphas.values:
         return least_squares(problem, alphas, track)
-    paper = replace(problem, basis=replace(problem.basis, intercept=False, penalty="ridge"))
-    options = [(paper, (0.0,)), (problem, tuple(alpha for alpha in alphas.values if alpha))]
-    results = [least_squares(p, replace(alphas, values=v), track) for p, v in options if v]
-    return min(results, key=lambda r: problem.loss(r.solution)) if results[1:] else results[0]
+    paper = least_squares(as_in_the_paper(problem), replace(alphas, values=(0.0,)), track)
+    if not (others := tuple(filter(None, alphas.values))):
+        return paper
+    spline = least_squares(problem, replace(alphas, values=others), track)
+    return min(paper, spline, key=problem.loss)
 
 
 def solve_reduced(
     problem: Problem, solver: Reduced, alphas: Alphas, holdout: Holdout, track: Track
-) -> Solved:
+) -> Solution:
     """Solve normal equations, and gather them again if rounding has spoiled the answer."""
     if alphas.searched:
         best = choose_alpha(solver, holdout, problem.loss, alphas, track).solution
@@ -94,11 +84,10 @@ def solve_reduced(
         # A freely chosen alpha is one of many that would do, and not worth a long second pass.
         lenient = not (alphas.values or alphas.least) and len(problem.data) > limits.FEWEST_SAMPLED
         if best.rounding <= (100 if lenient else 1) * TRUSTED:
-            return Solved(problem.basis, best, solver.equations)
+            return best
         alphas = Alphas.given(best.alpha)
     solver, L, half = solver.accurate(alphas.values[0], problem.data, track)
-    solution = solver.solve_with(alphas.values[0], L, half, holdout)
-    return Solved(problem.basis, solution, solver.equations)
+    return solver.solve_with(alphas.values[0], L, half, holdout)
 
 
 def _exactly(problem: Problem, alphas: Alphas, track: Track) -> Solution | None:
@@ -114,11 +103,5 @@ def _exactly(problem: Problem, alphas: Alphas, track: Track) -> Solution | None:
         return Exact(K, sample, problem.loss.targets.encode, False, True).interpolate(holdout)
     solver = Exact.of(problem, lower=not alphas.searched)
     if alphas.searched:
-        if len(alphas.values) > 8 and n <= limits.EIGEN_ROWS:
-            solver.diagonalize()
         return choose_alpha(solver, holdout, problem.loss, alphas, track).solution
-    if (iterated := solver.iterate(alphas.values[0])) is None:
-        return solver.solve_once(alphas.values[0], holdout)
-    # Iterating leaves no row out. A smaller fit's errors are a little wider, which is safe.
-    small = least_squares(problem.on(sample.last(limits.FEWEST_SAMPLED)), alphas, untracked)
-    return small.solution._replace(coef=iterated[0], intercept=iterated[1])
+    return solver.solve(alphas.values[0], holdout, last=True)

@@ -35,15 +35,13 @@ def widths(model, X):
 
 def test_variance_is_the_gaussian_processes():
     X, y = problem()
-    variance = (
-        ml.RLSRegressor(gamma=0.5, alpha=0.1).fit(X, y)._fitted.models[0].calibration.variance
-    )
+    variance = ml.RLSRegressor(gamma=0.5, alpha=0.1).fit(X, y)._fitted.models[0].errors.variance
     # A constant of large variance stands for the free intercept.
     process = GaussianProcessRegressor(kernels.RBF(1.0) + 1e4, alpha=0.1, optimizer=None)
     close(
         variance(X + 0.3), 0.1 + process.fit(X, y).predict(X + 0.3, return_std=True)[1] ** 2, 0.01
     )
-    Z, groups = variance.support, np.arange(30) // 10
+    Z, groups = variance.basis.points, np.arange(30) // 10
     without = process.fit(Z[10:], y[10:]).predict(Z[:10], return_std=True)[1]
     close(variance(Z, groups, groups)[:10], 0.1 + without**2, 0.01)
     close(variance(Z, groups + 3, groups), variance(Z))  # no group has rows in the support

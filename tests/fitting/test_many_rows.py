@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 import minlearn as ml
 from minlearn._core import limits, untracked
-from minlearn._core.corrections import Leaves, coordinates
 from minlearn._core.kernels import Learned
 from minlearn._core.sample import Sample
+from minlearn._core.terms import Leaves, coordinates
 from minlearn._fitting import many_rows
 from minlearn._numerics import memory
 from minlearn._numerics.forest import Forest

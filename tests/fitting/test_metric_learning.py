@@ -8,6 +8,7 @@ from scipy.optimize import approx_fprime
 from sklearn.preprocessing import StandardScaler
 
 import minlearn as ml
+from minlearn._core.families import Gaussian, Logistic
 from minlearn._core.kernels import Learned
 from minlearn._fitting.likelihood import Block, Prior, Weights
 
@@ -41,7 +42,15 @@ def test_threaded_learned_distance_equals_the_serial_one(rng):
     close(kernel.matrix(X, X)[-40:], kernel.matrix(X[-40:], X), 1e-12)
 
 
-@pytest.mark.parametrize("task", ["regression", "residuals", "classification", "multilabel"])
+FAMILIES = {
+    "regression": Gaussian(),
+    "residuals": None,
+    "classification": Logistic(False, True),
+    "multilabel": Logistic(True, True),
+}
+
+
+@pytest.mark.parametrize("task", FAMILIES)
 @pytest.mark.parametrize("groups", [None, np.arange(20) // 3])
 def test_likelihood_and_its_slopes(rng, task, groups):
     (X, y), weights, center = problem(n_rows=20), rng.uniform(0.5, 2, 20), some_weights(rng, 3)
@@ -51,7 +60,7 @@ def test_likelihood_and_its_slopes(rng, task, groups):
         "residuals": y[:, None],
         "classification": np.eye(3)[np.arange(20) % 3],
     }.get(task, 1.0 * (X > 0))
-    block = Block(X, Y, weights, groups, task)
+    block = Block(X, Y, weights, groups, FAMILIES[task])
     prior = Prior(center, np.array([0, 1, 1]), np.array([1, 0.5]), 0.6, 2.0)
     x = 0.1 * rng.normal(size=prior.size)
     value, slopes = block.cost(at := prior.weights(x))

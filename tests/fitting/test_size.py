@@ -15,13 +15,6 @@ def test_an_impossible_fit_is_refused(Model):
         Model(n_references=1.0).fit(*problem(Model, 200_000))
 
 
-def test_a_large_classifier_puts_its_references_at_the_boundary(monkeypatch):
-    monkeypatch.setattr(limits, "MOST_REFERENCES", 400)
-    X = problem(n_rows=4000, n_features=2)[0]
-    references = ml.MLMClassifier(scaling=None).fit(X, X[:, 0] > 0).references_
-    assert np.median(np.abs(references[:, 0])) < np.median(np.abs(X[:, 0])) / 3
-
-
 def test_many_duplicates_are_no_burden():
     X = np.arange(200_000)[:, None] % 5
     model = ml.RLSRegressor(n_references=1.0).fit(X, X[:, 0])

@@ -78,9 +78,9 @@ def test_a_bad_batch_changes_nothing(Model):
     close(outputs(model.partial_fit(X + 1, y), X), outputs(twin.partial_fit(X + 1, y), X), 0)
 
 
-def test_mlm_needs_a_first_batch_whose_targets_vary():
+def test_output_distances_need_a_first_batch_whose_targets_vary():
     with pytest.raises(ValueError, match="only one value"):
-        ml.MLMRegressor().partial_fit([[0], [1]], [5, 5]).partial_fit([[2]], [6])
+        ml.MLMRegressor(alpha=1).partial_fit([[0], [1]], [5, 5]).partial_fit([[2]], [6])
 
 
 def test_precomputed_input_does_not_stream():

@@ -40,7 +40,6 @@ def subjects(seed, n_subjects=80, jitter=0.02, n_rows=5):
 
 
 @pytest.mark.parametrize("references", ["auto", [0, 3, 5, 8, 9]])
-@pytest.mark.parametrize("alphas", [[0.3], [0.3] * 9], ids=["cholesky", "eigen"])
 @pytest.mark.parametrize(
     "model",
     [
@@ -51,12 +50,12 @@ def subjects(seed, n_subjects=80, jitter=0.02, n_rows=5):
     ],
     ids=repr,
 )
-def test_leave_group_out_equals_refitting(rng, model, alphas, references):
+def test_leave_group_out_equals_refitting(rng, model, references):
     (X, y), weights = problem(n_rows=24), rng.uniform(0.5, 2, 24)
     groups = np.array(list("aabbbcdddddddddeeffgghhh"))
     X[23], X[3], weights[14] = X[1], X[2], 0  # duplicates across groups, and within one
     y[[0, 5]], y[[6, 17]] = 3, -3  # no one group sets the range of the output references
-    model.set_params(alpha=alphas, references=references).fit(X, y, weights, groups=groups)
+    model.set_params(alpha=[0.3], references=references).fit(X, y, weights, groups=groups)
     loo, expected = model.loo_predictions_, np.empty(24)
     for group in set(groups):
         model.set_params(alpha=0.3).fit(X, y, weights * (groups != group))

@@ -7,7 +7,7 @@ from helpers import PLAIN, close, compiled, problem
 from scipy.sparse import csr_matrix
 
 from minlearn import LapRLSClassifier, LapRLSRegressor, RLSClassifier, RLSRegressor, datasets
-from minlearn._solvers import roughness
+from minlearn._solvers import graph
 
 LINE = [[0], [1], [9], [10]]
 GIVEN = {"gamma": 0.5, "alpha": 0.01, "graph_alpha": 0.7, "n_neighbors": 4, "graph_power": 2}
@@ -26,7 +26,7 @@ def few_labels(n_features=3):
 def test_minimises_the_objective(
     rng, monkeypatch, held_entries, power, heat, normalize, intercept, n_references, d
 ):
-    monkeypatch.setattr(roughness, "_HELD_ENTRIES", held_entries)
+    monkeypatch.setattr(graph, "_HELD_ENTRIES", held_entries)
     (X, y), weights = few_labels(d), rng.uniform(0.5, 2, 30)
     model = LapRLSRegressor(**GIVEN | {"graph_power": power}, n_references=n_references)
     model.set_params(
@@ -60,8 +60,8 @@ def test_own_graph_and_precomputed_kernel():
     X, y = few_labels()
     model, W = LapRLSRegressor(**GIVEN, edge_weights="binary"), naive.neighbor_graph(X, 4, False)
     expected = model.fit(X, y).transduction_
-    for graph in (W, csr_matrix(W), np.triu(W)):
-        close(model.fit(X, y, graph=graph).transduction_, expected)
+    for given in (W, csr_matrix(W), np.triu(W)):
+        close(model.fit(X, y, graph=given).transduction_, expected)
     close(
         model.set_params(kernel="precomputed").fit(naive.rbf(X, X, 0.5), y).transduction_, expected
     )

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from helpers import PAPER, close, compiled, problem
 from scipy.spatial.distance import cdist
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_iris, make_friedman1
 
-from minlearn import MLMClassifier, MLMRegressor, datasets
+from minlearn import MLMClassifier, MLMRegressor, datasets, multilaterate
 
 
 def rows_of(model, X):
@@ -207,3 +207,23 @@ def test_several_targets_do_as_well_as_one_each(data, rng, name, n_targets):
     apart = np.transpose([MLMRegressor().fit(X[train], y[train]).predict(X[test]) for y in Y.T])
     errors = [np.mean((guess - Y[test]) ** 2 / Y.var(axis=0)) for guess in (joint, apart)]
     assert errors[0] <= 1.05 * errors[1]
+
+
+@compiled
+@pytest.mark.parametrize("rare", [-1, 1, -1e6])
+def test_the_default_is_the_mean(rng, rare):
+    X, y = rng.normal(size=(1000, 4)), rare * (rng.random(1000) < 0.1)
+    close(MLMRegressor().fit(X, y).predict(rng.normal(size=X.shape)).mean() / y.mean(), 1, 0.05)
+
+
+@compiled
+def test_the_default_is_near_exact_without_noise(rng):
+    X = rng.normal(size=(2600, 60))
+    y = X @ rng.normal(size=60) + 0.1 * rng.normal(size=len(X))
+    assert np.mean((MLMRegressor().fit(X[:600], y[:600]).predict(X[600:]) - y[600:]) ** 2) < 0.016
+    X, y = make_friedman1(2000, random_state=0)
+    model = MLMRegressor().fit(X[:1000], y[:1000])
+    assert np.mean((model.predict(X[1000:]) - y[1000:]) ** 2) < 0.002
+    close(
+        multilaterate(model.output_references_, model.predict_distances(X))[:, 0], model.predict(X)
+    )

@@ -6,7 +6,6 @@ from scipy.spatial.distance import cdist
 from sklearn.kernel_ridge import KernelRidge
 
 from minlearn import KMeansRLSClassifier, KMeansRLSRegressor, MLMRegressor, RLSRegressor, datasets
-from minlearn._solvers import exact
 
 P = [[0], [1]], [0, 3]
 
@@ -118,23 +117,6 @@ def test_search_widens_to_the_best(rng, frequency, noise):
         loo_error(X, y, gamma=g, alpha=np.logspace(-8, 3, 23)) for g in np.logspace(-2, 5, 15)
     )
     assert loo_error(X, y) <= 1.05 * best
-
-
-@compiled
-@pytest.mark.parametrize("kernel", ["rbf", "distance"])
-def test_iterative_solve_and_its_fallback_equal_the_direct(monkeypatch, rng, kernel):
-    (X, y), weights = problem(n_rows=4500), rng.uniform(0.5, 2, 4500)
-    model, results = RLSRegressor(kernel, gamma=0.3, alpha=1.0, n_references=1.0), []
-    solve = exact.conjugate_gradients
-    monkeypatch.setattr(
-        exact, "conjugate_gradients", lambda *a: results.append(solve(*a)) or results[-1]
-    )
-    iterative = model.fit(X, y, weights).predict(X + 0.1)
-    low, high = model.predict_interval(X)
-    assert results[0] is not None
-    assert 0.87 < np.mean((low <= y) & (y <= high)) < 0.97
-    monkeypatch.setattr(exact, "conjugate_gradients", lambda K, ridge, B, _: solve(K, ridge, B, 1))
-    close(model.fit(X, y, weights).predict(X + 0.1), iterative, 1e-7)
 
 
 def test_kmeans_rls_is_rls_on_the_centres():

@@ -27,6 +27,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import minlearn as ml
+from minlearn._core import intervals
 from minlearn._core.features import Features
 from minlearn._io import archive
 
@@ -148,7 +149,7 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda header, arrays: header.update(format_version=3), "newer"),
+        (lambda header, arrays: header.update(format_version=4), "newer"),
         (lambda header, arrays: header.update(format="other"), "not a minlearn model"),
         (lambda header, arrays: header["content"].update({"class": "KMeans"}), "inconsistent"),
         (lambda header, arrays: arrays.popitem(), "inconsistent"),
@@ -165,9 +166,50 @@ def test_edited_files(path, change, message):
         ml.load(path)
 
 
+@pytest.mark.parametrize(
+    ("change", "novelty"),
+    [
+        (lambda content: content["params"]["value"].append(["depth", 3]), "parameter 'depth'"),
+        (lambda content: content.update({"class": "Tree"}), "estimator 'Tree'"),
+        (lambda content: content["state"].update(type="tree"), "record 'tree'"),
+    ],
+)
+def test_a_sound_file_from_a_newer_version(path, change, novelty):
+    def sign(header, arrays):
+        change(header["content"])
+        header["sha256"] = archive._digest(header["content"], arrays)
+
+    rewrite(path, sign)
+    with pytest.raises(ValueError, match=f"{novelty}.*Upgrade minlearn"):
+        ml.load(path)
+
+
+@compiled
+def test_rows_are_saved_once(path, rng):
+    X, y = problem(n_rows=200, n_features=2000)
+    ml.save(ml.MLMRegressor().fit(X, y), path)
+    assert path.stat().st_size < 1.5 * X.nbytes
+    houses = pd.DataFrame(rng.lognormal(size=(1000, 73))).add_prefix("x")
+    houses = houses.assign(**{f"x{j}": rng.choice(["terrace", "flat"], 1000) for j in range(40)})
+    ml.save(model := ml.MLMRegressor().fit(houses, houses.x50 * houses.x60), path)
+    assert path.stat().st_size < 2 * houses.size * 8
+    loaded = ml.load(path)
+    assert (loaded.references_ == model.references_).all()
+    close(loaded.predict_interval(houses[:9]), model.predict_interval(houses[:9]), 0)
+
+
+def test_error_bars_are_learned_once(path, monkeypatch):
+    X, y = problem()
+    expected = (model := quick(ml.RLSRegressor).fit(X, np.c_[y, X])).predict_interval(X)
+    ml.save(quick(ml.RLSRegressor).fit(X, np.c_[y, X]), path)
+    monkeypatch.delattr(intervals, "ridge_in_folds")
+    for copy in (model, ml.load(path), pickle.loads(pickle.dumps(model))):
+        close(copy.predict_interval(X), expected, 0)
+
+
 def test_parts_must_fit_even_under_a_right_checksum(path):
     def shorten(header, arrays):
-        arrays["state.models.0.coef"] = arrays["state.models.0.coef"][:3]
+        arrays["state.models.0.expansion.coef"] = arrays["state.models.0.expansion.coef"][:3]
         header["sha256"] = archive._digest(header["content"], arrays)
 
     rewrite(path, shorten)

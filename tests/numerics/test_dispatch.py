@@ -5,8 +5,9 @@ import shutil
 import signal
 from pathlib import Path
 
+import numpy as np
 import pytest
-from helpers import compiled, python
+from helpers import close, compiled, python
 
 import minlearn
 
@@ -42,6 +43,56 @@ def test_fitting_in_a_forked_child():
             print(np.allclose(pool.map_async(work, [0, 1]).get(60), expected))
     """
     assert python(SETUP + code, NUMBA_NUM_THREADS="2") == "True"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_forking_during_the_first_interval():
+    code = """
+        import os, signal, threading
+        from minlearn._core import intervals
+        model, ranked = fit(), intervals.ranked
+        inside, forked, parent = threading.Event(), threading.Event(), os.getpid()
+
+        def pause(*arguments):
+            inside.set()
+            os.getpid() == parent and forked.wait()
+            return ranked(*arguments)
+
+        intervals.ranked = pause
+        threading.Thread(target=model.predict_interval, args=(X[:3],)).start()
+        inside.wait()
+        if not os.fork():
+            signal.alarm(60)
+            print(np.shape(model.predict_interval(X[:3])), flush=True)
+            os._exit(0)
+        forked.set()
+        os.wait()
+    """
+    assert python(SETUP + code) == "(2, 3)"
+
+
+def test_the_pool_follows_numba_and_has_a_cap():
+    code = """
+        import numba, threading, time
+        from minlearn._numerics import threads
+        def count():
+            names = threads.each(lambda _: time.sleep(0.01) or threading.get_ident(), X[:200])
+            return len(set(names))
+        print(count())
+        numba.set_num_threads(3)
+        print(count())
+    """
+    assert python(SETUP + code, NUMBA_NUM_THREADS="80").split() == ["32", "3"]
+
+
+def test_numpys_vector_paths_change_nothing():
+    code = """
+        X = X[:3000].round(1)
+        print(*minlearn.MLMRegressor().fit(X, np.sin(6 * X[:, 0] * X[:, 1])).predict(X[:50] + 0.03))
+    """
+    plain = "X86_V3 X86_V4 AVX2 FMA3 AVX512F AVX512CD AVX512_SKX AVX512_CLX AVX512_ICL AVX512_SPR"
+    answers = (python(SETUP + code, NPY_DISABLE_CPU_FEATURES=off).split() for off in ("", plain))
+    close(*np.array(list(answers), dtype=float), 1e-6)
 
 
 def test_thread_count_changes_nothing():

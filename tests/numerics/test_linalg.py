@@ -1,13 +1,10 @@
 import numpy as np
 import pytest
-from helpers import close, compiled, python
+from helpers import close, python
 from hypothesis import given
 from hypothesis import strategies as st
-from naive import rbf
-from scipy.sparse import csr_matrix
 
-from minlearn._numerics import linalg, sparse, splines
-from minlearn._numerics.iterative import conjugate_gradients
+from minlearn._numerics import linalg, splines
 
 LAYOUTS = [
     np.ascontiguousarray,
@@ -31,8 +28,6 @@ def test_tiled_cholesky_equals_numpy(rng, monkeypatch, tile):
     monkeypatch.setattr(linalg, "_TILE", tile)
     A, B = rng.normal(size=(150, 200)), rng.normal(size=(150, 3))
     G, L = A @ A.T, linalg.add_gram(np.zeros((150, 150)), A)
-    close(linalg.symmetric_product(L, B.T), B.T @ G)
-    close(linalg.symmetric_product(L, A.T), A.T @ G)
     assert linalg.cholesky(L)
     close(np.tril(L), np.linalg.cholesky(G))
     close(linalg.solve(L, B), np.linalg.solve(G, B))
@@ -70,35 +65,14 @@ def test_singular_matrices_are_noticed(rng, monkeypatch, tile):
     assert len(kept) == np.linalg.matrix_rank(A[kept]) == 5
 
 
-@pytest.mark.parametrize("n_sides", [1, 6])
-def test_conjugate_gradients_converge_or_say_so(rng, n_sides):
-    X, B, ridge = (
-        rng.normal(size=(1100, 3)),
-        rng.normal(size=(1100, n_sides)),
-        rng.uniform(0.1, 1, 1100),
-    )
-    K = rbf(X, X, 1.0)
-    close(
-        conjugate_gradients(np.tril(K), ridge, B, 100), np.linalg.solve(K + np.diag(ridge), B), 1e-8
-    )
-    assert conjugate_gradients(np.tril(K), ridge, B, 2) is None
-
-
-@pytest.mark.parametrize("n", [10, pytest.param(1001, marks=compiled)])
-def test_sparse_product(rng, n):
-    A, B = rng.normal(size=(n, n)) * (rng.random((n, n)) < 0.2), rng.normal(size=(n, n))
-    close(sparse.add_product(csr_matrix(A), B, np.ones((n, n))), 1 + A @ B)
-
-
 @pytest.mark.slow
 def test_direct_solve_at_24000_rows():
     code = """
         import numpy as np, minlearn
-        from minlearn._core import limits
-        limits.ITERATIVE_ROWS = np.inf
         X = np.random.default_rng(0).normal(size=(24_000, 8))
         y = np.sin(X[:, 0])
         model = minlearn.RLSRegressor(gamma=0.1, alpha=0.1, n_references=1.0).fit(X, y)
-        print(np.abs(model.predict(X) + 0.1 * model._fitted.models[0].coef[:, 0] - y).max())
+        coef = model._fitted.models[0].expansion.coef
+        print(np.abs(model.predict(X) + 0.1 * coef[:, 0] - y).max())
     """
     assert float(python(code, timeout=900, OPENBLAS_NUM_THREADS="2")) < 1e-8

@@ -7,27 +7,15 @@ from minlearn._numerics import memory
 
 
 @pytest.mark.parametrize(
-    ("membership", "files"),
+    "files",
     [
-        (
-            "0::/a/b",
-            {
-                "a/b/memory.max": "max",
-                "a/memory.max": "900",
-                "a/memory.current": "500",
-                "a/memory.stat": "inactive_file 40\nactive_file 60",
-            },
-        ),
-        (
-            "4:memory:/a",
-            {"memory/a/memory.limit_in_bytes": "900", "memory/a/memory.usage_in_bytes": "400"},
-        ),
+        {"memory.max": "900", "memory.stat": "file 70\nanon 400"},
+        {"memory/memory.limit_in_bytes": "900", "memory/memory.stat": "total_rss 400"},
+        {"memory.max": "max", "memory.stat": "anon 400", "meminfo": "MemAvailable: 500"},
     ],
 )
-def test_container_limits_count(tmp_path, monkeypatch, membership, files):
-    for name, text in (
-        files | {"self/cgroup": membership, "meminfo": "MemAvailable: 9 kB"}
-    ).items():
+def test_container_limits_count(tmp_path, monkeypatch, files):
+    for name, text in ({"meminfo": "MemAvailable: 9 kB"} | files).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     monkeypatch.setattr(memory, "_PROC", tmp_path)

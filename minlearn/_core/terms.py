@@ -1,14 +1,59 @@
-"""What a large model adds to its global fit: the effects of rare levels, and local fits."""
+"""The terms of a model's sum. Each is plain arrays, and one call."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from .._numerics import Array, learned_sum, threads
+from .._numerics import Array, learned_sum, linalg, threads
 from .._numerics.forest import Forest
 from .._numerics.memory import spans
+from . import Cached, cached
+from .basis import Basis
 from .features import CODE_GAIN
 from .kernels import Learned
+from .targets import Targets
+
+
+class Term(Protocol):
+    """Any term."""
+
+    def __call__(self, X: Array, Z: Array) -> Array:
+        """Return what to add to the scores of the rows X, whose features are Z."""
+
+
+@dataclass(frozen=True)
+class Expansion(Cached):
+    """Σⱼ cⱼ k(z, referenceⱼ) + b, decoded by its targets. For the MLM, δ = dB, which is Eq. 4."""
+
+    basis: Basis
+    targets: Targets
+    alpha: float
+    coef: Array  # (references + ramps, the targets' width)
+    intercept: Array
+
+    def __post_init__(self) -> None:
+        # The compiled loops check no bounds, so the parts of a loaded model must fit together.
+        shape = len(self.basis.points) + len(self.basis.ramps), len(self.intercept)
+        if self.coef.shape != shape:
+            raise ValueError(f"There are {self.coef.shape} coefficients where {shape} are needed.")
+
+    @cached
+    def _sum(self) -> Callable[[Array], Array]:
+        return self.basis.kernel.expansion(self.basis.points, self.coef[: len(self.basis.points)])
+
+    def encoded(self, Z: Array) -> Array:
+        """Predict the encoded targets."""
+        values, ramps = self._sum(Z), self.basis.ramps
+        if len(ramps):
+            linalg.matmul(ramps(Z), self.coef[-len(ramps) :], add_to=values)
+        values += self.intercept
+        return values
+
+    def __call__(self, X: Array, Z: Array) -> Array:
+        """Return the decoded values."""
+        return self.targets.decode(self.encoded(Z))
 
 
 def level_keys(X: Array, columns: tuple[int, ...]) -> Array:
