@@ -17,6 +17,7 @@ CLASSIFIERS = [ml.MLMClassifier, ml.RLSClassifier, ml.KMeansRLSClassifier, ml.La
 SUPERVISED = REGRESSORS + CLASSIFIERS
 STREAMING = REGRESSORS[:3] + CLASSIFIERS[:3]
 ESTIMATORS = [*SUPERVISED, ml.KMeans]
+CHECKERS = [ml.RLSRegressor, ml.KMeans]  # all the supervised models share the first one's checks
 
 PAPER = {
     "references": "random",
@@ -28,6 +29,7 @@ PAPER = {
 PLAIN = {"gamma": math.log(2), "alpha": 1, "fit_intercept": False, "scaling": None}
 
 compiled = pytest.mark.compiled
+HEAVY = [pytest.mark.slow, pytest.mark.heavy]
 
 
 def each(classes):
@@ -36,7 +38,7 @@ def each(classes):
 
 def each_in_depth(classes):
     """As `each`, for a test of many default fits: the models that build on RLS count as slow."""
-    slow = [pytest.param(M, marks=pytest.mark.slow) for M in classes if M.__name__[0] in "KL"]
+    slow = [pytest.param(M, marks=HEAVY) for M in classes if M.__name__[0] in "KL"]
     return each([M for M in classes if M.__name__[0] not in "KL"] + slow)
 
 

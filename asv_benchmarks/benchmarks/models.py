@@ -28,7 +28,7 @@ CASES = {
     "mlm_default": lambda: (minlearn.MLMRegressor(), smooth(1200)),
     "mlm_local": lambda: (minlearn.MLMRegressor(), smooth(30_000)),
     "mlm_classifier": lambda: (minlearn.MLMClassifier(500, scaling=None), moons()),
-    "rls_iterative": lambda: (minlearn.RLSRegressor(n_references=1.0, **GIVEN), smooth(6000)),
+    "rls_exact": lambda: (minlearn.RLSRegressor(n_references=1.0, **GIVEN), smooth(6000)),
     "rls_reduced": lambda: (minlearn.RLSRegressor(n_references=500, **GIVEN), smooth(100_000)),
     "rls_alpha": lambda: (minlearn.RLSRegressor(gamma=0.1), smooth(2000)),
     "kmeans_rls": lambda: (minlearn.KMeansRLSClassifier(36, scaling=None), moons()),

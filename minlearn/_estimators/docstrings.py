@@ -12,7 +12,7 @@ _ENTRIES = {
         references : {"auto", "random", "maximin", "kmeans"} or array of int, default="auto"
             Which rows are references: random ones; each as far as possible from those before;
             the row nearest each k-means centre; or these row numbers, whatever `n_references`
-            is. ``"auto"`` is random, but favours the class boundaries on a large table.""",
+            is. ``"auto"`` is random, but makes sure of rare classes and rare values.""",
     "alpha": """
         alpha : "auto", float or list of float, default="auto"
             λ, the weight of the penalty. ``"auto"`` searches by exact leave-one-out, and a list

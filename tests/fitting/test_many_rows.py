@@ -201,7 +201,9 @@ def test_a_rare_class_is_not_lost(monkeypatch, n_classes, n_references):
 def test_ties_and_constants_finish(rows):
     X, y = problem(n_rows=4000)
     model = ml.MLMRegressor().fit(rows(X), y)
-    assert model.score(rows(X), y) > -0.01
+    cells = np.unique(rows(X).round(3), axis=0, return_inverse=True)[1].ravel()
+    means = (np.bincount(cells, y) / np.bincount(cells))[cells]
+    assert model.score(rows(X), y) > 1 - np.var(y - means) / np.var(y) - 0.02
     assert np.isfinite(model.predict_interval(X)).all()
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import PAPER, STREAMING, SUPERVISED, close, compiled, each, peak_bytes, problem, quick
+from helpers import PAPER, SUPERVISED, close, compiled, each, peak_bytes, problem, quick
 from scipy import sparse
 
 import minlearn as ml
@@ -44,7 +44,7 @@ def test_a_million_queries():
     close(results[1][-99:], model.predict(X[-99:]), 1e-12)
 
 
-@each([*STREAMING[:3], ml.KMeans])
+@each([ml.MLMRegressor, ml.KMeans])
 @pytest.mark.slow
 def test_a_float32_memory_map_is_not_copied(tmp_path, Model):
     X, y = np.random.default_rng(0).random((600_000, 50), dtype=np.float32), np.arange(600_000) % 3

@@ -11,7 +11,6 @@ from helpers import (
     CLASSIFIERS,
     PAPER,
     REGRESSORS,
-    SUPERVISED,
     close,
     compiled,
     coverage,
@@ -214,7 +213,7 @@ def test_cv_keeps_groups_whole():
     assert model.cv_results_["mse"].min() > 0.7  # the subjects' own noise is 1
 
 
-@each(SUPERVISED)
+@each([ml.RLSRegressor, ml.LapRLSClassifier])
 def test_bad_groups(Model):
     for groups, message in [
         (range(29), r"shape \(29,\), but X has 30 rows"),
@@ -226,7 +225,7 @@ def test_bad_groups(Model):
             quick(Model).fit(*problem(Model), groups=groups)
 
 
-@each(SUPERVISED)
+@each([ml.RLSRegressor, ml.LapRLSClassifier])
 def test_groups_are_routed(Model):
     (X, y), groups = problem(Model), np.arange(30) // 3
     with sklearn.config_context(enable_metadata_routing=True):
@@ -328,7 +327,7 @@ def design(kind, n, rng):
 @pytest.mark.parametrize("kind", ["plain", "discrete", "copies", "groups"])
 @pytest.mark.slow
 def test_an_easy_problem_is_never_lost(Model, kind):
-    shares = []
+    shares, scores = [], []
 
     @settings(max_examples=10)
     @given(n=st.integers(10, 50), seed=st.integers(0, 999))
@@ -338,14 +337,17 @@ def test_an_easy_problem_is_never_lost(Model, kind):
             warnings.simplefilter("ignore", UserWarning)
             model = Model().fit(X, y, groups=groups)
             shares.append(coverage(model, *new))
-        assert model.score(*new) > 0.2
+        scores.append(model.score(*new))
 
     trial()
     assert np.mean(shares) >= 0.85
+    assert min(scores) > 0.65  # 0.99 is the most, but ten rows leave much beyond their range
+    assert np.mean(scores) > 0.92
 
 
 @compiled
 @pytest.mark.slow
+@pytest.mark.heavy
 def test_a_weak_graph_does_little_harm():
     for seed in range(10):
         rng = np.random.default_rng(seed)

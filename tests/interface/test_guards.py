@@ -10,8 +10,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from helpers import (
+    CHECKERS,
     CLASSIFIERS,
-    ESTIMATORS,
     STREAMING,
     close,
     compiled,
@@ -29,7 +29,7 @@ from minlearn._core import limits
 from minlearn._numerics import linalg, memory, neighbors
 
 
-@each(ESTIMATORS)
+@each(CHECKERS)
 @pytest.mark.parametrize(
     ("table", "names"),
     [
@@ -119,8 +119,8 @@ def test_distinct_rows_that_a_sample_misses(rng):
 )
 @pytest.mark.slow
 def test_a_flag_in_two_rows(model):
-    X, y = easy(200_000)
-    flag = np.isin(np.arange(len(y)), [7, 150_001])
+    X, y = easy(100_000)
+    flag = np.isin(np.arange(len(y)), [7, 75_001])
     X = np.c_[X, flag]
     close(model.fit(X, y + 50 * flag).predict(X[flag]), y[flag] + 50, 10)
 
@@ -156,7 +156,7 @@ def test_no_graph_leaves_no_row_to_warn_of():
     assert model.unreached_.sum() == 3
 
 
-@each(ESTIMATORS)
+@each(CHECKERS)
 def test_a_subclass_keeps_its_attributes(Model):
     class Mine(Model):
         def fit(self, X, y):

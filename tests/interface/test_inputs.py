@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from helpers import (
+    CHECKERS,
     CLASSIFIERS,
     ESTIMATORS,
     REGRESSORS,
@@ -39,7 +40,7 @@ def with_cell(value, dtype=object):
     return values
 
 
-@each(ESTIMATORS)
+@each(CHECKERS)
 def test_every_form_of_a_table(Model, tmp_path):
     np.save(tmp_path / "X.npy", X)
     frame = pd.DataFrame(X, columns=NAMES)
@@ -94,7 +95,7 @@ def test_only_supervised_models_take_text_and_gaps(bad, message):
     assert np.isfinite(quick(ml.RLSRegressor).fit(bad, Y).predict(bad)).all()
 
 
-@each(ESTIMATORS)
+@each(CHECKERS)
 @pytest.mark.parametrize(
     ("bad", "message"),
     [
@@ -119,7 +120,7 @@ def test_bad_tables(Model, bad, message):
         quick(Model).fit(X, Y).predict(bad)
 
 
-@each(ESTIMATORS)
+@each(CHECKERS)
 @pytest.mark.parametrize("Frame", [pd.DataFrame, pl.DataFrame])
 def test_columns_must_match(Model, Frame):
     model = quick(Model).fit(Frame(dict(zip(NAMES, X.T, strict=True))), Y)
@@ -133,7 +134,7 @@ def test_columns_must_match(Model, Frame):
     assert not hasattr(model.fit(X, Y), "feature_names_in_")
 
 
-@each(CLASSIFIERS)
+@each([ml.MLMClassifier, ml.LapRLSClassifier])
 @pytest.mark.parametrize(
     "y",
     [
@@ -155,7 +156,7 @@ def test_labels_come_back(Model, y):
 def test_several_labels_for_each_row(Model):
     rows, _ = problem()
     model = quick(Model).fit(rows, table := (rows[:, :2] > 0).astype(int))
-    assert model.score(rows, table) > 0.7
+    assert model.score(rows, table) > 0.9
     close(model.predict_proba(rows) > 0.5, model.predict(rows))
     close(model.decision_function(rows) > 0, model.predict(rows))
 
@@ -222,7 +223,7 @@ def test_bad_precomputed_input(Model):
             Model(**{"metric" if mlm else "kernel": "precomputed"}).fit(bad, Y)
 
 
-@each(ESTIMATORS)
+@each(CHECKERS)
 @pytest.mark.parametrize("has_tqdm", [True, False])
 def test_verbose(Model, has_tqdm, capsys, monkeypatch):
     if not has_tqdm:

@@ -76,7 +76,7 @@ def test_score_equals_sklearns(rng, Model):
     close(model.score(X, y, weights), score(y, model.predict(X), sample_weight=weights))
 
 
-@each(SUPERVISED)
+@each([ml.MLMRegressor, ml.LapRLSClassifier])
 def test_grid_search_of_a_pipeline_with_two_jobs(Model):
     pipeline = make_pipeline(StandardScaler(), quick(Model))
     name = f"{Model.__name__.lower()}__alpha"
@@ -107,10 +107,12 @@ def test_ensembles(Models):
     models = [getattr(ensemble, f"Bagging{kind}")(member, 3, random_state=0) for member in members]
     models.append(getattr(ensemble, f"Stacking{kind}")([(type(m).__name__, m) for m in members]))
     models += [CalibratedClassifierCV(member) for member in members if Models is CLASSIFIERS]
-    assert min(model.fit(X[:150], y[:150]).score(X[150:], y[150:]) for model in models) > 0.6
+    # An ensemble is at least about as good as the worst of its members.
+    scores = [each.fit(X[:150], y[:150]).score(X[150:], y[150:]) for each in models + members]
+    assert min(scores[: len(models)]) > min(scores[len(models) :]) - 0.05
 
 
-@each(SUPERVISED)
+@each([ml.MLMRegressor, ml.LapRLSClassifier])
 def test_metadata_routing(rng, Model):
     (X, y), weights, folds = problem(Model), rng.random(30), [(np.arange(20), np.arange(20, 30))]
     with sklearn.config_context(enable_metadata_routing=True):

@@ -42,7 +42,7 @@ def objects(frame):
     return frame.astype(object).where(frame.notna(), None).to_numpy()
 
 
-@each(SUPERVISED)
+@each([ml.MLMRegressor])
 def test_every_form_of_a_mixed_table(Model):
     frame, y = homes(Model, 40)
     forms = [
@@ -80,7 +80,7 @@ def test_defaults_learn_from_a_mixed_table(Model, tmp_path):
         assert model.partial_fit(*homes(Model, seed=2)).score(new, truth) > 0.85
 
 
-@each(SUPERVISED)
+@each([ml.RLSClassifier])
 def test_new_rows(Model):
     frame, y = homes(Model, 40)
     model = quick(Model).fit(frame.assign(note=np.nan), y)

@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import PLAIN, close, compiled, problem
+from helpers import HEAVY, PLAIN, close, compiled, problem
 from scipy.sparse import csr_matrix
 
 from minlearn import LapRLSClassifier, LapRLSRegressor, RLSClassifier, RLSRegressor, datasets
@@ -164,7 +164,7 @@ def test_graph_is_dropped_when_it_misleads(rng):
 
 @compiled
 @pytest.mark.parametrize(
-    ("name", "bound"), [("g50c", 0.06), pytest.param("uspst", 0.12, marks=pytest.mark.slow)]
+    ("name", "bound"), [("g50c", 0.06), pytest.param("uspst", 0.12, marks=HEAVY)]
 )
 def test_published_splits(data, data_folder, name, bound):
     (X, y), errors = data(f"ssl/{name}"), []

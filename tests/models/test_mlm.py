@@ -3,7 +3,7 @@ import itertools
 import naive
 import numpy as np
 import pytest
-from helpers import PAPER, close, compiled, problem
+from helpers import HEAVY, PAPER, close, compiled, problem
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_iris, make_friedman1
 
@@ -21,7 +21,7 @@ def rows_of(model, X):
         pytest.param(*case, marks=compiled)
         for case in [(900, 300, 8), (800, 780, 2), (800, 780, 1), (800, 800, 1)]
     ]
-    + [pytest.param(2100, 2000, 1, marks=pytest.mark.slow)],
+    + [pytest.param(2100, 2000, 1, marks=HEAVY)],
 )
 def test_paper_settings_give_the_equations(n, k, d):
     (X, y), queries = problem(n_rows=n, n_features=d), problem(n_rows=50, n_features=d, seed=1)[0]
@@ -198,7 +198,7 @@ def test_table_1(data, data_folder, name, mean, deviation, best):
 @compiled
 @pytest.mark.parametrize(
     ("name", "n_targets"),
-    [("energy", 2), ("jura", 3), pytest.param("water_quality", 14, marks=pytest.mark.slow)],
+    [("energy", 2), ("jura", 3), pytest.param("water_quality", 14, marks=HEAVY)],
 )
 def test_several_targets_do_as_well_as_one_each(data, rng, name, n_targets):
     X, Y = data(f"regression/{name}", n_targets)

@@ -66,6 +66,7 @@ def test_singular_matrices_are_noticed(rng, monkeypatch, tile):
 
 
 @pytest.mark.slow
+@pytest.mark.heavy
 def test_direct_solve_at_24000_rows():
     code = """
         import numpy as np, minlearn
