@@ -20,6 +20,7 @@ from .link import Link
 
 _POWERS = (1.0, 0.5, 0.25, 0.0)  # of Box-Cox, from no warp to the logarithm
 _KNOTS = 256  # interpolating an exponential between so many is good to four digits
+_PILE = 0.01  # of the rows; when so many share the least or the greatest target, it is a bound
 _LEAST_CURVATURE = 1e-3  # keeps the working response of a confident mistake within bounds
 
 
@@ -75,19 +76,30 @@ class Gaussian(Family):
     """Real targets under the identity link, with the squared error as their loss."""
 
     floor: Any = -np.inf  # one for all, or (S,)
+    ceiling: Any = np.inf
 
     def bounded(self, Y: Array) -> "Gaussian":
-        """Stay above a tenth of each least target: no constraint, but a price stays above 0."""
-        least = Y.min(axis=0)
-        return replace(self, floor=np.where(least >= 0, least / 10, -np.inf))
+        """Find natural bounds: an end where the targets pile up, 1 for a share, and 0 for a size.
+
+        That last is a tenth of the least target: no constraint, but a price stays above 0.
+        """
+        low, high = Y.min(axis=0), Y.max(axis=0)
+        piled = np.sum([low == Y, high == Y], axis=1) >= max(_PILE * len(Y), 5)
+        floor = np.where(piled[0], low, np.where(low >= 0, low / 10, -np.inf))
+        share = (low >= 0) & (high > 0.9) & (high <= 1) & (len(Y) >= 1 / _PILE)
+        return replace(self, floor=floor, ceiling=np.select([piled[1], share], [high, 1.0], np.inf))
 
     def admitting(self, Y: Array) -> "Gaussian":
-        """Widen the bounds to hold these targets too."""
-        return replace(self, floor=np.minimum(self.floor, self.bounded(Y).floor))
+        """Give up any bound that these targets pass."""
+        low, high = Y.min(axis=0), Y.max(axis=0)
+        floor = np.select([low >= self.floor, low >= 0], [self.floor, low / 10], -np.inf)
+        return replace(
+            self, floor=floor, ceiling=np.where(high > self.ceiling, np.inf, self.ceiling)
+        )
 
     def within(self, values: Array) -> Array:
         """Clip values, whose last axis is the targets', to the bounds."""
-        return np.maximum(values, self.floor)
+        return np.minimum(np.maximum(values, self.floor), self.ceiling)
 
     def mean(self, scores: Scores) -> Array:
         """Return the (n, S) expected targets."""
@@ -132,15 +144,15 @@ class BoxCox(Gaussian):
         """Return the target and its warp, side by side."""
         return np.c_[Y, self.warp(Y)]
 
-    def bounded(self, Y: Array) -> "BoxCox":
+    def bounded(self, Y: Array) -> Gaussian:
         """Also lay the knots over the warped targets, and a tenth of their range beyond."""
         warped = self.warp(Y)
         reach = np.ptp(warped) / 10
         knots = np.linspace(warped.min() - reach, warped.max() + reach, _KNOTS)
-        return replace(self, floor=super().bounded(Y).floor, knots=knots)
+        return Gaussian.bounded(replace(self, knots=knots), Y)
 
     def admitting(self, Y: Array) -> Gaussian:
-        """Widen the bounds. A target that has gone below 0 loses its warp."""
+        """Give up any bound that these targets pass; and the warp, if they go below 0."""
         return Gaussian.admitting(self if Y.min() >= 0 else replace(self, share=0.0), Y)
 
     def fitted(self, scores: Scores, Y: Array, weights: Array, optimism: float) -> "BoxCox":

@@ -1,7 +1,5 @@
 """How much of a model's variation each of the user's columns accounts for."""
 
-import itertools
-
 import numpy as np
 
 from .._numerics import Array, linalg
@@ -37,11 +35,16 @@ def _by_swaps(model: Model, X: Array) -> Array:
         sizes = kernel.weights[:4].sum(axis=0) if isinstance(kernel, Learned) else features.weight
         sizes = np.bincount(features.source, sizes[: len(features.source)])
         used = np.argsort(-sizes, kind="stable")[:_MOST_SWAPPED]
-    for column, shift in itertools.product(used, (1, 2)):
-        swapped = X.copy()
-        swapped[:, column] = np.roll(X[:, column], shift)
-        energy[column] += np.sum(((model.predict(swapped) - guess) * gains) ** 2)
+    for column in used:
+        energy[column] = np.sum(swap_energy(model, X, guess, column) * gains * gains)
     return energy
+
+
+def swap_energy(model: Model, X: Array, guess: Array, column: int) -> Array:
+    """Return each output's mean squared change from `guess`, with a column from other rows."""
+    swapped = np.tile(X, (2, 1))
+    swapped[:, column] = np.r_[np.roll(X[:, column], 1), np.roll(X[:, column], 2)]
+    return np.mean((model.predict(swapped) - np.tile(guess, (2, 1))) ** 2, axis=0)
 
 
 def _by_slopes(model: Model, X: Array) -> Array:

@@ -21,6 +21,7 @@ from .ramps import Ramps
 from .sample import Sample, distinct
 
 _LEAST = 1e-13  # of the largest covariance; a smaller variance would be rounding
+_MOST_CAUTION = 5.0  # how much further the scale may grow in a hole in the data, or outside it
 _FOLDS = 10
 _PENALTIES = 10.0 ** np.arange(5, -0.1, -0.5)  # in rows; the first is as good as a constant
 _MOST_RAMPS = 200  # over all the features; and half as many over the predictions
@@ -120,6 +121,7 @@ class Spread:
 
     variance: Variance
     least_variance: float
+    most_variance: float  # among the held-out rows; beyond it, no error has vouched for the scale
     ramps: Ramps  # of the predictions, the log variance and the features
     coef: Array  # (1 + ramps, S) of the factor
     least: Array  # (S,)
@@ -133,27 +135,29 @@ class Spread:
         """Itself, since it is fitted already."""
         return self
 
-    def _scale(self, X: Array, predictions: Array) -> Array:
+    def _scale(self, X: Array, predictions: Array, doubt: Array) -> Array:
         Z = self.variance.embed(X)
         variance = self.variance(Z).clip(self.least_variance)[:, None]
         B = self.ramps(np.hstack([predictions, np.log(variance), Z]))
         factors = self.coef[0] + linalg.matmul(B, self.coef[1:])
-        return np.maximum(factors, self.least) ** 2 * np.sqrt(variance)
+        scale = np.maximum(factors, self.least) ** 2 * np.sqrt(variance)
+        scale *= np.sqrt(variance / self.most_variance).clip(1, _MOST_CAUTION)
+        return np.hypot(scale, np.sqrt(doubt) * reciprocal(self.size))
 
-    def deviations(self, X: Array, predictions: Array) -> Array:
+    def deviations(self, X: Array, predictions: Array, doubt: Array) -> Array:
         """Return the (n, S) standard deviations of new observations at rows X."""
-        return self._scale(X, predictions) * self.size
+        return self._scale(X, predictions, doubt) * self.size
 
-    def quantiles(self, X: Array, predictions: Array, levels: Array) -> Array:
+    def quantiles(self, X: Array, predictions: Array, levels: Array, doubt: Array) -> Array:
         """Return the (n, S, Q) quantiles. Past the last ratio they have an exponential tail."""
         low, high = self.levels[0, :, None], 1 - self.levels[-1, :, None]
         tails = np.log(np.maximum(high / (1 - levels), 1)) - np.log(np.maximum(low / levels, 1))
         pairs = zip(self.levels.T, self.ratios.T, strict=True)
         ratios = [np.interp(levels, *pair) for pair in pairs] + self.size[:, None] * tails
-        return predictions[:, :, None] + self._scale(X, predictions)[:, :, None] * ratios
+        return predictions[:, :, None] + self._scale(X, predictions, doubt)[:, :, None] * ratios
 
 
-def ranked(ratios: Array, weights: Array) -> tuple[Array, Array, Array, float]:
+def ranked(ratios: Array, weights: Array) -> tuple[Any, ...]:
     """Return the last four fields of a `Spread`."""
     order, count = np.argsort(ratios, axis=0, kind="stable"), float(weights.sum())
     levels = (np.cumsum(weights[order], axis=0) - weights[order] / 2 + 0.5) / (count + 1)
@@ -196,7 +200,8 @@ class Residuals:
         coef[1:] *= gains[:, None]
         least = _likeliest_floor(errors, factors, weights)
         ratios = ranked(errors / np.maximum(factors, least) ** 2, weights)
-        return Spread(self.variance, float(least_variance), ramps, coef, least, *ratios)
+        ends = float(least_variance), float(np.quantile(variance, 0.99))
+        return Spread(self.variance, *ends, ramps, coef, least, *ratios)
 
     def _ramps(self, inputs: Array) -> tuple[Ramps, Array]:
         """Return ramps of the predictions, the log variance and the features, and their gains."""

@@ -23,6 +23,7 @@ class Model:
     corrections: tuple[Term, ...] = ()  # each fitted to what the terms before it got wrong
     linked: tuple[Term, ...] = ()  # terms on the link's scale, fitted under the family's loss
     errors: Errors | None = None  # a regressor's, unless no row could be held out
+    calibrated_on: Array | None = None  # the least and greatest targets that `calibrate` was given
 
     @property
     def basis(self) -> Basis:
@@ -51,8 +52,10 @@ class Model:
         """Predict the (n, S) targets, or an estimate of each class's one-hot code."""
         return self.family.estimate(self.scores(X))
 
-    def quantiles(self, X: Array, levels: Array) -> Array:
-        """Return a regressor's (n, S, Q) quantiles."""
+    def quantiles(self, X: Array, levels: Array, doubt: Array) -> Array:
+        """Return a regressor's (n, S, Q) quantiles; `doubt` is a further variance for each row."""
         assert self.errors and isinstance(self.family, Gaussian)
-        values = self.errors.spread.quantiles(X, self.predict(X), levels)
-        return np.swapaxes(self.family.within(values.swapaxes(1, 2)), 1, 2)
+        values = self.errors.spread.quantiles(X, self.predict(X), levels, doubt)
+        ends = self.calibrated_on
+        bounds = self.family if ends is None else self.family.admitting(ends)
+        return np.swapaxes(bounds.within(values.swapaxes(1, 2)), 1, 2)

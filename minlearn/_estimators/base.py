@@ -7,13 +7,15 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
+from .._core import Cached, cached, limits
 from .._core.model import Model
 from .._fitting.streaming import History
-from .._inputs import arrays, frames
+from .._inputs import arrays, frames, pairwise
 from .._inputs.parameters import Rule, check_parameters, generator
 from .._inputs.schema import Schema
 from .._numerics import Array
 from .._warnings import like_sklearn
+from .novelty import Watch
 
 Self = TypeVar("Self", bound="Estimator")
 
@@ -30,7 +32,7 @@ def _defaults(cls: type) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class Fitted(Cached):
     """All that an estimator has learned."""
 
     attributes: dict[str, Any]  # the public ones, which the estimator shows as its own
@@ -38,6 +40,15 @@ class Fitted:
     target_shape: tuple[int, ...] = ()  # of one row of y
     models: tuple[Model, ...] = ()  # one, unless each target has its own; none for `KMeans`
     histories: tuple[History, ...] = ()  # one for each model; none for precomputed input
+
+    @cached
+    def _watch(self) -> Watch | None:
+        """What compares new rows with the training rows, if those left their ranges."""
+        if not (self.histories and (past := self.histories[0]).ranges):
+            return None
+        return Watch(
+            past.ranges, self.schema, self.models, past.sample.X[-limits.IMPORTANCE_ROWS :]
+        )
 
 
 class Estimator:
@@ -90,7 +101,7 @@ class Estimator:
     def _start_fit(self, X: Any) -> tuple[Any, Schema, dict[str, Any], np.random.Generator]:
         """Check the parameters and X; return X as numbers, what it is like, and the generator."""
         check_parameters(self.get_params(), self._rules)
-        X = frames.computed(X)
+        X = frames.as_table(X)
         if self._takes_tables:
             schema, matrix = Schema.learn(X, getattr(self, "categorical_features", "auto"))
         else:
@@ -119,7 +130,8 @@ class Estimator:
     def _check_query(self, X: Any) -> Any:
         """Check that X is like the training rows."""
         self._check_fitted()
-        X, fitted = frames.computed(X), self._fitted
+        fitted = self._fitted
+        X = frames.as_table(X, fitted.schema.names)
         if (names := frames.names(X)) != fitted.schema.names:
             frames.check_same_names(
                 fitted.attributes.get("feature_names_in_"), frames.feature_names(X)
@@ -133,6 +145,8 @@ class Estimator:
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input. Pass {columns}."
             )
+        if fitted.models and not takes_tables and fitted.models[0].basis.kernel.is_distance:
+            pairwise.check_distances(X, "X")
         return X
 
     def __sklearn_tags__(self) -> Any:

@@ -9,8 +9,6 @@ import numpy as np
 from .._core.data import Data
 from .._core.sample import differs
 from .._fitting.streaming import extend
-from .._inputs import arrays
-from .._inputs.parameters import check_parameters
 from .._warnings import warn
 from .base import Fitted
 from .classifier import Classifier
@@ -65,10 +63,8 @@ class _Streaming(Supervised):
     def _add_batch(self: Self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
         if not self.__sklearn_is_fitted__():
             return self._fit(X, y, sample_weight, None, self._fits, classes)
-        check_parameters(self.get_params(), self._rules)
-        X, old, track = self._check_query(X), self._fitted, Progress(self.verbose).track
-        weights = arrays.sample_weights(sample_weight, X)
-        data = self._data(X, y, weights, self._outcome, classes)[0]
+        data, old = self._further_rows(X, y, sample_weight, classes), self._fitted
+        track = Progress(self.verbose).track
         _warn_if_unlike(old, data)
         parts = zip(old.models, old.histories, data.by_target(len(old.models)), strict=True)
         extended = [extend(model, past, part, track) for model, past, part in parts]

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._core.data import Data
 from .._core.model import Model
-from .._inputs import arrays, labels
+from .._inputs import arrays, frames, labels
 from .._numerics import Array
 from .supervised import Outcome, Supervised, predicted
 
@@ -111,6 +111,7 @@ class Classifier(Supervised):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows that are predicted rightly."""
+        frames.check_aligned(X, y=y, sample_weight=sample_weight)
         guess = np.asarray(self.predict(X))
         weights = arrays.sample_weights(sample_weight, guess)
         y, weights = self._labels(guess, y, weights, self.classes_)

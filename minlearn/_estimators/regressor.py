@@ -6,10 +6,11 @@ import numpy as np
 
 from .._core.data import Data
 from .._core.model import Model
-from .._inputs import arrays
+from .._inputs import arrays, frames
 from .._inputs.parameters import check_parameters
 from .._numerics import Array
 from .._warnings import warn
+from .novelty import Watch
 from .supervised import Outcome, Self, Supervised, predicted
 
 
@@ -22,14 +23,21 @@ def _spread(model: Model) -> Any:
     return model.errors.spread
 
 
-def _quantiles(models: tuple[Model, ...], outcome: Outcome, levels: Array, X: Array) -> Array:
-    values = np.hstack([model.quantiles(X, levels) for model in models])
+def _doubts(models: tuple[Model, ...], watch: Watch | None, X: Array) -> list[Array]:
+    doubt = np.zeros((len(X), 1)) if watch is None else watch.doubt(X)
+    return np.hsplit(doubt, len(models)) if doubt.shape[1] > 1 else [doubt] * len(models)
+
+
+def _quantiles(models: Any, outcome: Outcome, watch: Any, levels: Array, X: Array) -> Array:
+    pairs = zip(models, _doubts(models, watch, X), strict=True)
+    values = np.hstack([model.quantiles(X, levels, doubt) for model, doubt in pairs])
     return values.reshape(len(X), *outcome.shape, len(levels))
 
 
-def _with_deviations(models: tuple[Model, ...], outcome: Outcome, X: Array) -> Array:
+def _with_deviations(models: Any, outcome: Outcome, watch: Any, X: Array) -> Array:
     means = [model.predict(X) for model in models]
-    deviations = [_spread(m).deviations(X, mean) for m, mean in zip(models, means, strict=True)]
+    parts = zip(models, means, _doubts(models, watch, X), strict=True)
+    deviations = [_spread(model).deviations(X, *rest) for model, *rest in parts]
     return np.stack([outcome.answers(np.hstack(v)) for v in (means, deviations)], axis=-1)
 
 
@@ -83,7 +91,7 @@ class Regressor(Supervised):
         if not return_std:
             return self._map(predicted, X)
         self._count_errors()
-        both = self._map(_with_deviations, X)
+        both = self._map(_with_deviations, X, self._fitted._watch)
         return both[..., 0], both[..., 1]
 
     def predict_quantiles(self, X: Any, quantiles: Any) -> Any:
@@ -118,7 +126,7 @@ class Regressor(Supervised):
                 f"Only {n_errors} out-of-sample errors are known, too few to promise a range that "
                 f"covers {cover:.4g}. Ask for less, or fit on more rows."
             )
-        return self._map(_quantiles, X, levels)
+        return self._map(_quantiles, X, self._fitted._watch, levels)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
         """Predict a range for each target, between two of `predict_quantiles`.
@@ -147,6 +155,7 @@ class Regressor(Supervised):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R² = 1 − Σw(y − ŷ)² / Σw(y − ȳ)², averaged over the targets."""
+        frames.check_aligned(X, y=y, sample_weight=sample_weight)
         guess = np.asarray(self.predict(X))
         guess = guess.reshape(len(guess), -1)
         Y, weights, _ = self._targets(guess, y, arrays.sample_weights(sample_weight, guess))

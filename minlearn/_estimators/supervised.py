@@ -8,23 +8,29 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .._core import Track, limits
+from .._core import Track, lazy, limits
 from .._core.data import Data, map_rows
 from .._core.families import Family, Gaussian, Logistic, Scores
 from .._core.importances import importances
 from .._core.kernels import Kernel
 from .._core.model import Model
+from .._core.sample import Sample
 from .._fitting.calibration import recalibrated
 from .._fitting.fit import Fit, fit
 from .._fitting.plan import Settings
 from .._fitting.references import ReferenceRule
-from .._inputs import arrays, labels, pairwise
+from .._fitting.typos import without_typos
+from .._inputs import arrays, frames, labels, pairwise
+from .._inputs.parameters import check_parameters
 from .._numerics import Array
 from .._solvers.tuning import Alphas
 from .base import Estimator, Fitted
 from .progress import Progress, describe
 
 Self = TypeVar("Self", bound="Supervised")
+
+# A classifier's attributes that new probabilities would make stale.
+_FOLLOW_THE_LINK = "loo_predictions_", "loo_proba_", "transduction_"
 
 
 class Outcome(NamedTuple):
@@ -138,6 +144,7 @@ class Supervised(Estimator):
         make_fits: Callable[[Data, Settings, np.random.Generator, Track], list[Fit]],
         classes: Any = None,
     ) -> Self:
+        frames.check_aligned(X, y=y, sample_weight=sample_weight, groups=groups)
         X, schema, attributes, rng = self._start_fit(X)
         data, outcome = self._data(X, y, arrays.sample_weights(sample_weight, X), None, classes)
         data = replace(data, groups=labels.groups(groups, len(data)))
@@ -177,8 +184,9 @@ class Supervised(Estimator):
         """Refit only the intervals or probabilities, on rows that the model has not seen.
 
         Use it when new rows will differ from the training rows as these do: for rows in time
-        order, pass the latest. A classifier's `predict` follows its new probabilities. If this
-        fails, the model stays as it was. It costs what predicting these rows does.
+        order, pass the latest. A classifier's `predict` follows its new probabilities, and the
+        attributes that came from the old ones are removed. If this fails, the model stays as it
+        was. It costs what predicting these rows does.
 
         Parameters
         ----------
@@ -197,14 +205,36 @@ class Supervised(Estimator):
         >>> model = MLMRegressor().fit(X[:200], y[:200]).calibrate(X[200:300], y[200:300])
         >>> low, high = model.predict_interval(X[300:])
         """
-        X, old = self._check_query(X), self._fitted
-        data = self._data(X, y, arrays.sample_weights(sample_weight, X), self._outcome)[0]
-        pasts: list[Any] = [history.sample for history in old.histories] or [None]
-        parts = zip(old.models, data.by_target(len(old.models)), pasts, strict=True)
-        models = tuple(recalibrated(model, part, past) for model, part, past in parts)
-        histories = tuple(replace(history, recalibrate=False) for history in old.histories)
-        self._adopt(replace(old, models=models, histories=histories))
+        data, old = self._further_rows(X, y, sample_weight), self._fitted
+        draw = partial(Sample.draw, at_least=limits.FEWEST_SAMPLED)
+        if self._outcome.classes is None and isinstance(self.alpha, str):
+            data = without_typos(data, draw(data, np.random.default_rng(0))) or data
+        samples = [draw(part, np.random.default_rng(0)) for part in data.by_target(len(old.models))]
+        if data.n_classes:
+            labels.check_all_present(samples[0].Y.sum(axis=0), old.attributes["classes_"])
+        pasts: list[Any] = [history.sample for history in old.histories] or [None] * len(samples)
+        models = tuple(map(recalibrated, old.models, samples, pasts))
+        histories = (replace(h.including(samples[0].X), recalibrate=False) for h in old.histories)
+        stale = () if self._outcome.classes is None else _FOLLOW_THE_LINK
+        kept = {name: value for name, value in old.attributes.items() if name not in stale}
+        self._adopt(replace(old, attributes=kept, models=models, histories=tuple(histories)))
         return self
+
+    def _further_rows(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Data:
+        """Check rows that a fitted model is to learn from, as `fit` checks its own."""
+        check_parameters(self.get_params(), self._rules)
+        frames.check_aligned(X, y=y, sample_weight=sample_weight)
+        X = self._check_query(X)
+        return self._data(X, y, arrays.sample_weights(sample_weight, X), self._outcome, classes)[0]
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _FOLLOW_THE_LINK[:2] and self.__sklearn_is_fitted__():
+            raise AttributeError(
+                f"This model has no {name}. Only a fit that searches for alpha and holds out every "
+                "row sets it, which a large one does not; partial_fit and calibrate may remove it. "
+                "Use scikit-learn's cross_val_predict(model, X, y)."
+            )
+        return object.__getattribute__(self, name)
 
     @property
     def _outcome(self) -> Outcome:
@@ -214,9 +244,8 @@ class Supervised(Estimator):
     def _map(self, function: Callable[..., Array], X: Any, *arguments: Any) -> Any:
         """Check X, and apply ``function(models, outcome, *arguments, rows)`` to it in blocks."""
         X, models = self._check_query(X), self._fitted.models
-        kernel = models[0].basis.kernel
-        if kernel.precomputed and kernel.is_distance and isinstance(X, np.ndarray):
-            pairwise.check_distances(X, "X")
+        if (watch := self._fitted._watch) and not lazy.is_lazy(X):
+            watch.check(X)
         on_rows = partial(function, models, self._outcome, *arguments)
         return map_rows(on_rows, X, models[0].expansion.targets.width)
 
@@ -241,8 +270,11 @@ def _left_out(fits: list[Fit], data: Data, outcome: Outcome) -> dict[str, Array]
     if not all(each.holdout.complete and each.held_out.known.all() for each in fits):
         return {}
     estimates = []
-    for model, _, holdout, held_out, _ in fits:
+    for model, _, holdout, held_out, _, optimism in fits:
         rows, scores = holdout.cases.rows, held_out.at(holdout.cases.place)
+        if model.family.regression:  # the misses grow by what the choices have gained by chance
+            truth = model.family.response(holdout.cases.Y)
+            scores = scores._replace(plain=scores.plain + (optimism - 1) * (scores.plain - truth))
         if len(unused := np.setdiff1d(np.arange(len(data)), rows)):
             both = zip(scores, model.scores_in_blocks(data[unused].X), strict=True)
             scores = Scores(*map(np.vstack, both)).at(np.argsort(np.r_[rows, unused]))

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core import limits
-from .._core.data import Data
 from .._core.families import Gaussian, Logistic, Scores
 from .._core.holdout import Holdout
 from .._core.intervals import Residuals, Variance
@@ -85,9 +84,8 @@ def finished(
     return held.with_errors(model, plan.optimism(n_weights, searched=True), variance, sample)
 
 
-def recalibrated(model: Model, data: Data, past: Sample | None) -> Model:
+def recalibrated(model: Model, sample: Sample, past: Sample | None) -> Model:
     """Return the model with intervals or probabilities from rows that the user held out."""
-    sample = Sample.draw(data, np.random.default_rng(0), limits.FEWEST_SAMPLED)
     holdout = Holdout.of(sample := replace(sample, replicates=True))  # each row is an observation
     held = HeldOut.of(holdout, model.scores_in_blocks(holdout.cases.X), sample)
     if isinstance(model.family, Logistic):
@@ -97,4 +95,5 @@ def recalibrated(model: Model, data: Data, past: Sample | None) -> Model:
         variance = Variance.of(model.basis, model.expansion.alpha, past, len(past.rows))
     if variance is None:
         raise ValueError("minlearn 0.1 saved too little of this model to calibrate. Fit it again.")
-    return held.with_errors(model, 1.0, variance, None)
+    ends = np.array([sample.Y.min(axis=0), sample.Y.max(axis=0)])
+    return held.with_errors(replace(model, calibrated_on=ends), 1.0, variance, None)

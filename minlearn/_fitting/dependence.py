@@ -61,7 +61,9 @@ def _are_replicates(sample: Sample, searching: bool) -> bool:
         whole = not np.any(sample.X % 1 > 0)
         return disagree or most_levels <= max(2 * n_rows**0.5, n_rows / 4 if whole else 0)
     # Otherwise the columns describe some unit, and only the user knows whether it will return.
-    if returning := searching and disagree and n_rows >= _ROWS_PER_UNIT * n_distinct:
+    returning = searching and disagree and n_rows >= _ROWS_PER_UNIT * n_distinct
+    # Where no column comes near to naming the unit, the rows are alike only for being coarse.
+    if returning and 2 * max(len(np.unique(column)) for column in sample.X.T) > n_distinct:
         warn(
             f"X has only {n_distinct:,} distinct rows in {n_rows:,}, so new rows are expected to "
             "repeat them. If they will come from new subjects instead, pass groups= to fit, or "

@@ -3,6 +3,7 @@
 | Column | Becomes |
 |---|---|
 | Numbers | Themselves; for a learned distance also an asinh warp, if they have a long tail |
+| Placeholders and slips | The nearest end of the other values, and how far beyond that they lie |
 | Gaps | The median, and a flag |
 | Categories | One code for the learned distance; otherwise an indicator for each common level |
 | Dates | Time, and sines and cosines of the cycles that the data spans |
@@ -29,11 +30,12 @@ from .._core.features import (
 from .._core.holdout import capped
 from .._core.sample import Sample
 from .._numerics import Array
+from .._numerics.linalg import EPS
 
 _MOST_LEVELS = 100  # the commonest get an indicator, so memory never goes as rows × levels
 _NO_LEVEL = -(2.0**53)  # the code of a gap, which no real code will equal
 _MARGIN = 0.1  # of the training range; a little beyond it, features go flat
-_WILD = 10  # a value so many ranges beyond all but the outer 1% is taken for a slip
+_BODY, _WILD = 0.9, 10  # a gulf so many times as wide as this share of the values leads to slips
 _WARP_GAIN = 0.02  # in correlation with the ranks; a warp that gains less is only a copy
 _DAY = 86400.0
 # Each cycle's period, and its harmonics: three of the week tell all seven days apart.
@@ -51,9 +53,10 @@ def encode(sample: Sample, kinds: Array, scaling: str | None, codes: bool = Fals
     gaps, fill = np.isnan(X), _medians(X[:, numeric])
     V = np.where(gaps[:, numeric], fill, X[:, numeric])
     numbers = Features.of(numeric, fill=fill)
-    if scaling in ("robust", "like units"):
-        numbers = _robust(numbers, V, capped(weights))
-        numbers = _in_like_units(numbers) if scaling == "like units" else numbers
+    if scaling == "robust":
+        numbers = _robust(numbers, V, capped(weights), _MARGIN)
+    elif scaling == "like units":  # a graph's penalty holds a fit down only where there are rows
+        numbers = _in_like_units(_robust(numbers, V, capped(weights), 0.0))
     elif np.any(scaled := (kinds[numeric] == "date") | (scaling is not None)):
         # Seconds are no unit that a user chose, so dates are always standardised.
         mean, deviation = moments(V, weights)
@@ -76,24 +79,44 @@ def _medians(X: Array) -> Array:
     return np.nan_to_num(rising[(known - 1) // 2, np.arange(X.shape[1])])
 
 
-def _robust(numbers: Features, V: Array, weights: Array) -> Features:
-    """Standardise so that no one cell, now or later, can take over the distance."""
-    rising, outer = np.sort(V, axis=0), len(V) // 100 + 1 if len(V) >= 10 else 0
-    inner_low, inner_high = rising[outer], rising[-1 - outer]
-    reach = np.where(inner_high > inner_low, _WILD * (inner_high - inner_low), np.inf)
-    tame = (rising >= inner_low - reach) & (rising <= inner_high + reach)
-    low, high = np.where(tame, rising, np.inf).min(0), np.where(tame, rising, -np.inf).max(0)
+def _robust(numbers: Features, V: Array, weights: Array, margin: float) -> Features:
+    """Standardise so that no few values, now or later, can take over the distance.
+
+    Wild values are pulled in. Where there are several, a further feature tells them apart.
+    """
+    rising = np.sort(V, axis=0)
+    low, high = np.reshape([_tame(column) for column in rising.T], (-1, 2)).T
     deviation = moments(V.clip(low, high), weights)[1]
     # Halfway to the range, so that a column which is seldom anything but zero does not tower.
-    unit = np.sqrt(deviation) * np.sqrt((high - low) / 5)
-    margin = _MARGIN * (high - low)
-    bounds = {"low": low - margin, "high": high + margin}
-    return replace(numbers, center=numbers.fill, gain=reciprocal(unit), **bounds)
+    gain = reciprocal(np.sqrt(deviation) * np.sqrt((high - low) / 5))
+    bounds = {"low": low - margin * (high - low), "high": high + margin * (high - low)}
+    features = replace(numbers, center=numbers.fill.clip(low, high), gain=gain, **bounds)
+    for edge, end, wild in ((low, rising[0], low > V), (high, rising[-1], high < V)):
+        at = np.flatnonzero(np.count_nonzero(wild, axis=0) >= 2)
+        steps = {"low": np.minimum(edge, end), "high": np.maximum(edge, end), "center": edge}
+        steps |= {"gain": gain, "weight": reciprocal(np.arcsinh(np.abs(end - edge) * gain))}
+        features += Features.of(numbers.source, ASINH, fill=numbers.fill, **steps)[at]
+    return features
+
+
+def _tame(rising: Array) -> tuple[float, float]:
+    """Return a column's ends, short of any values that a wide gulf parts from most of the others.
+
+    Each value counts once, so a placeholder is one of a few, however many rows hold it.
+    """
+    values = rising[np.diff(rising, prepend=-np.inf) > 4 * EPS * np.abs(rising)]
+    n, most = len(values), max(2, min(len(values) - 2, int(_BODY * len(values))))
+    if n < 3 or len(rising) < 10:
+        return rising[0], rising[-1]
+    first = int(np.argmin(widths := values[most - 1 :] - values[: n - most + 1]))
+    gulfs = np.flatnonzero(np.diff(values) > _WILD * widths[first])
+    low, high = gulfs[gulfs < first].max(initial=-1) + 1, gulfs[gulfs >= first].min(initial=n - 1)
+    return values[low], rising[-1] if high == n - 1 else values[high]
 
 
 def _in_like_units(features: Features) -> Features:
     """Give all numbers one unit if their ranges are alike: pixels and coordinates share one."""
-    varies = features.gain > 0
+    varies = (features.kind == NUMBER) & (features.gain > 0)
     ranges = (features.high - features.low)[varies]
     if not len(ranges) or ranges.max() >= 3 * np.quantile(ranges, 0.25, method="lower"):
         return features

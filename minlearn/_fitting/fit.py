@@ -33,6 +33,7 @@ class Fit(NamedTuple):
     holdout: Holdout
     held_out: Scores  # of the holdout's cases
     details: dict[str, Any]  # further fitted attributes
+    optimism: float  # true errors over the held-out ones; 1 if the user gave or listed alpha
 
 
 def fit(data: Data, settings: Settings, rng: np.random.Generator, track: Track) -> list[Fit]:
@@ -95,7 +96,8 @@ def _solve(
         details["output_references_"] = targets.points[targets.columns]
     elif plan.settings.outputs:
         details["output_references_"] = np.array([plan.sample.Y.min(0), plan.sample.Y.max(0)])
-    return Fit(model, history, holdout, held_out, details)
+    optimism = 1.0 if plan.settings.alphas.values else plan.optimism(metric.n_weights, True)
+    return Fit(model, history, holdout, held_out, details, optimism)
 
 
 def _references(plan: Plan, metric: Metric, rng: np.random.Generator) -> Sample:

@@ -10,8 +10,10 @@ from .._core.families import Scores
 from .._core.holdout import Holdout
 from .._core.intervals import Variance
 from .._core.model import Model
+from .._core.ranges import Ranges
 from .._core.sample import Sample
 from .._core.targets import OutputDistances
+from .._numerics import Array
 from .._solvers.problem import Loss, Problem
 from .._solvers.reduced import Equations, Reduced, gather
 from .._warnings import warn
@@ -31,6 +33,7 @@ class History:
     optimism: float
     equations: Equations | None = None
     recalibrate: bool = True  # False where held-out rows of the batches would not be honest
+    ranges: Ranges | None = None  # older files have none
 
     @classmethod
     def start(
@@ -45,7 +48,12 @@ class History:
             sums = None
         else:
             sample = (sample if sums else plan.pool).last(limits.CALIBRATION_ROWS)
-        return cls(sample, len(problem.data), plan.optimism(n_weights), sums, recalibrate)
+        ranges = Ranges.of(plan.pool.X, np.bincount(plan.pool.place), plan.settings.kinds)
+        return cls(sample, len(problem.data), plan.optimism(n_weights), sums, recalibrate, ranges)
+
+    def including(self, X: Array) -> "History":
+        """Take these rows' values for usual ones."""
+        return replace(self, ranges=self.ranges and self.ranges.including(X))
 
 
 def _mix(history: History, batch: Sample, n_rows: int, rng: np.random.Generator) -> Sample:
@@ -87,6 +95,7 @@ def extend(model: Model, history: History, data: Data, track: Track) -> tuple[Mo
         )
     term = replace(model.expansion, coef=solution.coef, intercept=solution.intercept)
     model = replace(model, expansion=term, family=model.family.admitting(batch.Y))
+    history = history.including(batch.X)
     history = replace(history, sample=held, n_rows=history.n_rows + len(data), equations=sums)
     if not history.recalibrate:
         return model, history

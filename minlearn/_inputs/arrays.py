@@ -57,13 +57,13 @@ def _as_numbers(values: Array, name: str, names: Sequence[str] = (), column: Any
     for index, value in np.ndenumerate(values):
         dated = hasattr(value, "year") or "time" in type(value).__name__.lower()
         if dated or isinstance(value, (str, bytes)):
-            kind, remedy = "text", "Encode it as numbers (one-hot for categories)"
+            kind, remedy = "text", "Encode it as numbers (one-hot for categories), or drop it"
             if dated:
                 kind, remedy = "a date or time", "Convert it to a number, such as seconds"
-            raise ValueError(
-                f"{name} has {kind} ({str(value)!r:.40}) at {_place((*index, *column), names)}. "
-                f"{remedy}, or drop the column."
-            )
+            elif name in ("y", "sample_weight"):
+                remedy = "Convert it with pandas.to_numeric; if y holds classes, use a classifier"
+            where = _place((*index, *column), names)
+            raise ValueError(f"{name} has {kind} ({str(value)!r:.40}) at {where}. {remedy}.")
         try:
             out[index] = np.nan if np.ndim(value) == 0 and is_missing(value) else float(value)
         except TypeError as error:
@@ -76,13 +76,12 @@ def as_array(values: Any, name: str) -> Array:
     """Convert to a NumPy array without losing a mask, or turning a list's numbers into text."""
     if hasattr(type(values), "todense"):
         values = values.todense()
-    values = frames.decoded(values)
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         filled = values.data.astype(np.float64 if values.dtype.kind == "f" else object)
         filled[np.ma.getmaskarray(values)] = np.nan
         return filled
     try:
-        array = np.asarray(values)
+        array = frames.values(values)
     except ValueError as error:
         raise ValueError(f"{name} must be rectangular, with rows of one length: {error}") from None
     mixed = array.dtype.kind in "US" and isinstance(values, (list, tuple))
@@ -148,15 +147,20 @@ def _sparse_matrix(X: Any, name: str, allow_nan: bool) -> Any:
     return X
 
 
+def not_a_table(X: Any, name: str = "X") -> ValueError:
+    """Return the error for values that do not have two axes."""
+    return ValueError(
+        f"{name} must be 2-D, with a row for each sample, but its shape is {X.shape}. Reshape your "
+        "data: one row is frame.iloc[[i]] or [row]; one column is frame[[name]] or x[:, None]."
+    )
+
+
 def matrix(X: Any, name: str = "X", allow_nan: bool = False, names: Sequence[str] = ()) -> Any:
     """Return a finite 2-D NumPy array, CSR matrix or Dask array."""
     sparse = is_sparse(X) and X.ndim == 2
     X = _sparse_matrix(X, name, allow_nan) if sparse else numbers(X, name, allow_nan, names)
     if X.ndim != 2:
-        raise ValueError(
-            f"{name} must be 2-D, with a row for each sample, but its shape is {X.shape}. Reshape "
-            f"your data with {name}.reshape(-1, 1) for one feature, or (1, -1) for one sample."
-        )
+        raise not_a_table(X, name)
     for size, what in zip(X.shape, ("sample", "feature"), strict=True):
         if not size:
             raise ValueError(

@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Hashable
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta, timezone
-from numbers import Number
+from decimal import Decimal
+from numbers import Integral, Number
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,18 +19,20 @@ GAP, NUMBER, DATE, TEXT = "gap", "number", "date", "text"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _ISO_DATE = re.compile(  # NumPy reads the local time, alike on every version of Python
-    r"(?P<local>\d{4}-\d\d-\d\d([T ][\d:.,]+)?) ?"
+    r"(?P<local>(19|20)\d\d-\d\d$|\d{4}-\d\d-\d\d([T ][\d:.,]+)?) ?"
     r"(?P<zone>Z|(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?"
-)
-# Digits as people and spreadsheets write them: 1,5 or 1 200.50 or ($3) or 12% or <0.1 or 70 kg.
-_NUMERAL = re.compile(
-    r"[-−+(<>~$€£¥\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-%)$€£¥\s]*(\s[^\W\d_]{1,3})?"
 )
 LOCAL_DATE = re.compile(  # 28.03.2024, 3/28/24, 28-Mar-2024 or March 28, 2024
     r"(\d{1,4}[-/. ](\d\d?|[^\W\d]{3,9})[-/. ]|[^\W\d]{3,9}\.? \d\d?, )\d{2,4}\b"
 )
-_CODE = re.compile(r"[\w+<>= ]+")  # such as 2, 3+ or 5more
-_FEW_CODES = 12  # up to so many, whole numbers lose little by being categories
+# Digits as people and spreadsheets write them: 1,5 or 1 200.50 or ($3) or 12%.
+_NUMERAL = re.compile(r"[-−+($€£¥\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-%)$€£¥\s]*")
+# One number and its unit: 70kg, 80 m2, EUR 35 or Rs. 3.5. But store 12 and E11.9 are names.
+_QUANTITY = re.compile(r"(\D*?)[-−+]?\d+((?:[.,'’ ]\d+)*)(\D+[23]?|)")
+_CURRENCY = re.compile(r"[A-Z]{3} |.*[$€£¥₹.] ?")
+_CODE = re.compile(r"[-\w+<>= ]+")  # such as 2, 3+, 4-6 or 7more
+_FEW_CODES = 12  # up to so many, numbers lose little by being categories
+_OFTEN = 20  # and so they do if each comes about so many times
 
 
 class Cell(NamedTuple):
@@ -37,12 +41,14 @@ class Cell(NamedTuple):
     kind: str
     value: Any
     typed: Any  # as it came
+    zoned: bool = False  # whether a date has a time zone
 
 
-def _seconds(moment: date) -> float:
-    """Count from 1970 in UTC, to which a time without a zone is taken to belong."""
+def _moment(moment: date, typed: Any) -> Cell:
+    """Count from 1970: in UTC if the time has a zone, and otherwise by its own clock."""
     exact = moment if isinstance(moment, datetime) else datetime.combine(moment, time())
-    return (exact.replace(tzinfo=exact.tzinfo or timezone.utc) - _EPOCH).total_seconds()
+    since = exact.replace(tzinfo=exact.tzinfo or timezone.utc) - _EPOCH
+    return Cell(DATE, since.total_seconds(), typed, exact.tzinfo is not None)
 
 
 def seconds(times: Array) -> Array:
@@ -60,16 +66,17 @@ def read(typed: Any) -> Cell:
             with suppress(ValueError):  # such as a thirteenth month
                 local = seconds(np.array(iso["local"].replace(",", "."), dtype="M8[us]"))
                 offset = 3600 * int(iso["hours"] or 0) + 60 * int(iso["minutes"] or 0)
-                return Cell(DATE, local + (offset if iso["sign"] == "-" else -offset), typed)
+                utc = local + (offset if iso["sign"] == "-" else -offset)
+                return Cell(DATE, utc, typed, bool(iso["zone"]))
         return Cell(TEXT, text, typed) if text else Cell(GAP, np.nan, typed)
     if isinstance(typed, Hashable) and is_missing(typed):
         return Cell(GAP, np.nan, typed)
     if isinstance(typed, (np.datetime64, np.timedelta64)):
         return Cell(DATE if typed.dtype.kind == "M" else NUMBER, seconds(np.array(typed)), typed)
-    if isinstance(typed, date):
-        return Cell(DATE, _seconds(typed), typed)
+    if isinstance(moment := getattr(typed, "start_time", typed), date):  # a period has a start
+        return _moment(moment, typed)
     if isinstance(typed, time):
-        return Cell(NUMBER, _seconds(datetime.combine(_EPOCH, typed)), typed)
+        return Cell(NUMBER, _moment(datetime.combine(_EPOCH, typed), typed).value, typed)
     if isinstance(typed, timedelta):
         return Cell(NUMBER, typed.total_seconds(), typed)
     if isinstance(typed, complex):
@@ -81,33 +88,60 @@ def read(typed: Any) -> Cell:
 
 def distinct(column: Array) -> tuple[list[Cell], Array]:
     """Read each distinct cell once; return them, and which of them each row holds."""
-    values = list(column) if column.dtype.kind in "Mm" else column.tolist()
+    if column.dtype.kind in "Mm":
+        values, places = np.unique(column, return_inverse=True)
+        return list(map(read, values)), places
     seen: dict[Any, int] = {}
-    try:
-        places = [seen.setdefault(value, len(seen)) for value in values]
+    try:  # True and 1 are equal to Python, but are not one level
+        rows = [seen.setdefault((type(value), value), len(seen)) for value in column.tolist()]
     except TypeError:  # a list or a dict, which `read` will refuse
-        return list(map(read, values)), np.arange(len(values))
-    return list(map(read, seen)), np.array(places)
+        return list(map(read, column)), np.arange(len(column))
+    return [read(value) for _, value in seen], np.array(rows)
 
 
 def name(cell: Cell) -> str:
     """Return a cell as a category's level, the same whether a reader took 7 for text or 7.0."""
     if cell.kind == TEXT:
         return cell.value
-    if isinstance(cell.typed, (str, bool, np.bool_)) or cell.kind == DATE:
+    if isinstance(cell.typed, (str, Integral, np.bool_)) or cell.kind == DATE:
         return str(cell.typed).strip()
     return repr(float(cell.value)).removesuffix(".0")
 
 
-def stray(cells: list[Cell]) -> Cell | None:
+def meaning(level: str) -> Any:
+    """Return what a level has in common with its other spellings: 01 and 1.0, or RENT and rent."""
+    if (cell := read(level)).kind == DATE:
+        return DATE, float(cell.value)
+    with suppress(ArithmeticError):
+        if (number := Decimal(level)).is_finite():
+            return number
+    return level.casefold()
+
+
+def stray(cells: list[Cell], n_rows: int) -> Cell | None:
     """Return a cell that kept a column of numbers or dates from being read as such, if one did."""
     texts = [cell for cell in cells if cell.kind == TEXT]
-    words = [c for c in texts if LOCAL_DATE.match(c.value) or not _NUMERAL.fullmatch(c.value)]
     if not texts:  # numbers among dates
         return next(cell for cell in cells if cell.kind == NUMBER)
     if len(texts) == len(cells) <= _FEW_CODES and all(_CODE.fullmatch(c.value) for c in texts):
         return None
+    if all(re.fullmatch(r"\d{4}-\d\d", name(cell)) for cell in cells):  # seasons, as 2012-13 is
+        return None
+    words = [c for c in texts if LOCAL_DATE.match(c.value) or not _NUMERAL.fullmatch(c.value)]
+    if len(cells) > max(_FEW_CODES, n_rows / _OFTEN):
+        units = [_unit(cell.value) for cell in words]
+        usual = dict(Counter(filter(None, units)).most_common(3))
+        words = [cell for cell, unit in zip(words, units, strict=True) if unit not in usual]
     # People mark gaps in a few ways, such as ? and n/a. Many different words are names.
     if 2 * len(words) >= len(cells) or len(words) > max(3, len(cells) // 10):
         return None
     return (words or texts)[0]
+
+
+def _unit(text: str) -> tuple[str, str] | None:
+    """Return what stands before and after the number, if the text is a quantity."""
+    if (found := _QUANTITY.fullmatch(text)) and not LOCAL_DATE.match(text):
+        before, fraction, after = found.groups()
+        if (fraction and len(before) > 1) or not before or _CURRENCY.fullmatch(before):
+            return before, after
+    return None

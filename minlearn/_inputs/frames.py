@@ -1,11 +1,13 @@
 """pandas, polars and pyarrow tables, recognised without importing any of them."""
 
 import sys
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._numerics import Array
+from .._warnings import warn
 
 _FEW_ROWS = 32  # up to so many, one conversion to objects beats asking pandas for each column
 
@@ -16,10 +18,26 @@ def is_frame(X: Any) -> bool:
     return hasattr(kind, "column_names") or (hasattr(kind, "columns") and hasattr(kind, "to_numpy"))
 
 
-def computed(X: Any) -> Any:
-    """Bring a Dask frame into memory, and return anything else as it is."""
+class _Records(NamedTuple):
+    """Rows that came as dicts, held as pyarrow holds a table."""
+
+    column_names: list[Any]
+    columns: list[Array]
+
+
+def as_table(X: Any, names: tuple[str, ...] = ()) -> Any:
+    """Bring a Dask frame into memory, and make a table of records, in the order of `names`."""
     lazy = isinstance(X, getattr(sys.modules.get("dask.dataframe"), "DataFrame", ()))
-    return X.compute() if lazy else X
+    if lazy:
+        return X.compute()
+    if isinstance(X, Mapping) and not hasattr(X, "tocsr"):
+        raise ValueError("X is a dict. Pass [X] for one row, or pandas.DataFrame(X) for columns.")
+    if not (isinstance(X, (list, tuple)) and X and all(isinstance(row, Mapping) for row in X)):
+        return X
+    keys = {str(key): key for row in X for key in row}
+    keys = {name: keys[name] for name in names or keys if name in keys}
+    cells = ((row.get(key) for row in X) for key in keys.values())
+    return _Records(list(keys.values()), [np.fromiter(column, object, len(X)) for column in cells])
 
 
 def _labels(frame: Any) -> list[Any]:
@@ -38,30 +56,61 @@ def feature_names(X: Any) -> Array | None:
     return np.array(labels, dtype=object) if all_text else None
 
 
-def decoded(column: Any) -> Any:
-    """Spell out a pyarrow dictionary, whose gaps NumPy would otherwise fill with some level."""
-    arrow_type: Any = getattr(column, "type", None) if hasattr(type(column), "cast") else None
-    return column.cast(arrow_type.value_type) if hasattr(arrow_type, "index_type") else column
+def values(column: Any) -> Array:
+    """Convert a column, or a list. Beside a gap, whole numbers must not merge into floats."""
+    if hasattr(getattr(column, "type", None), "index_type"):  # NumPy would fill pyarrow's gaps
+        return np.array(column.to_pylist(), dtype=object)
+    array = np.asarray(column)
+    floats = "float" in str(getattr(column, "dtype", getattr(column, "type", ""))).lower()
+    if array.dtype == float and array.ndim == 1 and not floats and np.any(abs(array) >= 2.0**53):
+        listed = getattr(column, "to_pylist", None) or getattr(column, "to_list", None)
+        return np.array(listed() if listed else list(column), dtype=object)
+    return array
 
 
 def columns(frame: Any) -> list[Array]:
     """Return each column's values. Converting the whole would turn dates into numbers."""
     if hasattr(type(frame), "column_names"):
-        return [np.asarray(decoded(column)) for column in frame.columns]
+        return list(map(values, frame.columns))
     if not hasattr(type(frame), "items"):
-        return [np.asarray(column) for column in frame]
+        return list(map(values, frame))
     if len(frame) <= _FEW_ROWS and len(set(frame.dtypes)) > 1:
         return list(frame.to_numpy(dtype=object).T)
     if len(types := set(frame.dtypes)) == 1 and types.pop() == np.float64:
         return list(frame.to_numpy().T)
-    return [np.asarray(column) for _, column in frame.items()]
+    return [values(column) for _, column in frame.items()]
+
+
+def _types(X: Any) -> list[Any]:
+    if not is_frame(X) or isinstance(X, _Records):
+        return []
+    return list(X.dtypes if hasattr(X, "dtypes") else X.schema.types)
 
 
 def categoricals(X: Any) -> list[int]:
     """Return the positions of the columns whose type says that they are categories."""
-    types = getattr(X, "dtypes", None) if is_frame(X) else ()
-    words = (str(each).lower() for each in (X.schema.types if types is None else types))
+    words = (str(each).lower() for each in _types(X))
     return [j for j, word in enumerate(words) if word.startswith(("categ", "enum", "dictionary"))]
+
+
+def has_zone(X: Any, column: int) -> bool:
+    """Say whether a column's type has a time zone, which NumPy's dates do not keep."""
+    kind = _types(X)[column] if is_frame(X) else None
+    return bool(getattr(kind, "time_zone", None) or getattr(kind, "tz", None))
+
+
+def check_aligned(X: Any, **others: Any) -> None:
+    """Warn if pandas would pair the rows otherwise than by position, as minlearn does."""
+    ours: Any = getattr(X, "index", None)
+    for name, other in others.items():
+        theirs: Any = getattr(other, "index", None)
+        if not (hasattr(ours, "isin") and hasattr(theirs, "isin")) or hasattr(ours, "compute"):
+            continue
+        if len(ours) == len(theirs) and not ours.equals(theirs) and ours.isin(theirs).all():
+            warn(
+                f"X and {name} have the same index labels in another order, but rows are paired by "
+                f"position. Pass {name}.loc[X.index]; or, if the order is right, {name}.to_numpy()."
+            )
 
 
 def check_same_order(expected: tuple[str, ...], found: tuple[str, ...]) -> None:
@@ -84,7 +133,10 @@ def check_same_names(expected: Array | None, found: Array | None) -> None:
     if not unseen and not missing:
         moved = [f"{a} where {b} was" for a, b in zip(found, expected, strict=False) if a != b]
         message += "Feature names must be in the same order as they were in fit.\n" + _listed(moved)
-    raise ValueError(message + "Select the columns with X[list(model.feature_names_in_)].")
+    remedy = (
+        "Add the missing columns, or rename others to them; then select" if missing else "Select"
+    )
+    raise ValueError(f"{message}{remedy} the columns with X[list(model.feature_names_in_)].")
 
 
 def check_input_features(names: Any, attributes: dict[str, Any]) -> None:

@@ -22,7 +22,7 @@ def read(y: Any, X: Any) -> Any:
     elif arrays.is_sparse(y) or (frames.is_frame(y) and len(frames.names(y)) > 1):
         y = arrays.numbers(y, "y")
     else:
-        y = _exactly(y)
+        y = arrays.as_array(y, "y")
     if y.ndim == 2 and y.shape[1] == 1:
         warn(
             "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
@@ -31,15 +31,6 @@ def read(y: Any, X: Any) -> Any:
         y = y[:, 0]
     y = arrays.one_per_row(y, "y", X, 2)
     return y if y.ndim == 1 else lazy.per_chunk(_on_or_off, y, np.int8)
-
-
-def _exactly(labels: Any) -> Array:
-    """Convert labels. Beside a gap, whole numbers become floats, which merge the largest."""
-    y = arrays.as_array(labels, "y")
-    if y.dtype.kind == "f" and y.ndim == 1 and np.any(np.abs(y) >= 2.0**53):
-        listed = getattr(labels, "to_pylist", None) or getattr(labels, "to_list", None)
-        return np.array(listed() if listed else list(labels), dtype=object)
-    return y
 
 
 def _on_or_off(Y: Array, first_row: int) -> Array:
@@ -122,7 +113,7 @@ def groups(values: Any, n_rows: int) -> Array | None:
     """Return a number for each row's group, or None."""
     if values is None:
         return None
-    labels = _exactly(values.compute() if lazy.is_lazy(values) else values)
+    labels = arrays.as_array(values.compute() if lazy.is_lazy(values) else values, "groups")
     if labels.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(
             f"groups has shape {labels.shape}, but X has {n_rows} rows. Give one label a row."
@@ -142,8 +133,8 @@ def _numbered(y: Array, first_row: int, classes: Array) -> Array:
     for row in np.flatnonzero(codes < 0)[:1]:
         raise ValueError(
             f"y has the label {y[row : row + 1].tolist()[0]!r} at row {first_row + row}, which is "
-            f"not among the classes {classes.tolist()}. List every class in classes= at the first "
-            "call of partial_fit."
+            f"not among the classes {classes.tolist()}. Drop such rows, or fit again with them; in "
+            "batches, list every class in classes= at the first call of partial_fit."
         )
     return codes
 
@@ -181,3 +172,13 @@ def weighted(class_weight: Any, classes: Array, codes: Any, weights: Any) -> Any
         raise ValueError("class_weight leaves every row with zero weight. Raise a class's weight.")
     by_row = lazy.per_chunk(partial(_looked_up, table=factors), codes, np.float64)
     return by_row if weights is None else by_row * weights
+
+
+def check_all_present(counts: Array, classes: Array) -> None:
+    """Check the rows of `calibrate`, which would teach that a class absent from them is gone."""
+    absent = classes[counts == 0].tolist()
+    remedy = "Calibrate on rows that hold every class."
+    if absent and len(absent) >= len(classes) - 1:
+        raise ValueError(f"y has only one class, and none of {absent}. {remedy}")
+    if absent:
+        warn(f"y has no row of the classes {absent}, so they will hardly be predicted. {remedy}")

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._core import lazy
 from . import arrays
 
 _ROUNDING = 1e-5  # relative; enough for values that were computed in float32
@@ -49,7 +50,7 @@ def check_precomputed(X: Any, distances: bool) -> None:
 
 def check_distances(D: Any, name: str) -> None:
     """Refuse distances that are negative by more than rounding."""
-    if float(D.min()) < -_ROUNDING * max(float(D.max()), 0.0):
+    if not lazy.is_lazy(D) and float(D.min()) < -_ROUNDING * max(float(D.max()), 0.0):
         raise ValueError(f"Negative values in data: {name} must hold distances of at least 0.")
 
 

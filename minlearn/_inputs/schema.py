@@ -5,7 +5,7 @@ level, or −1 for a level that the fit never saw. A numeric array is already su
 passed on without a copy.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ class Schema(Cached):
     kinds: Array
     levels: dict[int, list[str]]  # of the categories, by column
     names: tuple[str, ...] = ()  # of a frame's columns, whatever their type
+    zoned: dict[int, bool] = field(default_factory=dict)  # whether each column of dates had a zone
 
     @classmethod
     def of_numbers(cls, n_columns: int, names: tuple[str, ...] = ()) -> "Schema":
@@ -38,21 +39,23 @@ class Schema(Cached):
     @classmethod
     def learn(cls, X: Any, categorical: Any) -> tuple["Schema", Any]:
         """Return the table's schema, and its matrix. `categorical` is ``categorical_features``."""
-        names, table = frames.names(X), _columns(X)
+        names, table = frames.names(X), _columns(X, codes=not isinstance(categorical, str))
         if not table:
             matrix = arrays.matrix(X, allow_nan=True)
             kinds = np.full(matrix.shape[1], NUMBER, dtype="U8")
             kinds[_named(categorical, names, len(kinds))] = "code"
             return cls(kinds, {}, names), matrix
         named, declared = _named(categorical, names, len(table)), frames.categoricals(X)
-        reads = [_distinct(column, j, names) for j, column in enumerate(table)]
+        reads = [_distinct(c, j, names, j in named and _inexact(c)) for j, c in enumerate(table)]
         found = [
             _kind(column, reads[j], j in named, j in declared, arrays.column_label(j, names))
             for j, column in enumerate(table)
         ]
         kinds = np.array([kind for kind, _ in found], dtype="U8")
-        schema = cls(kinds, {j: levels for j, (_, levels) in enumerate(found) if levels}, names)
-        return schema, schema._matrix(table, reads, names)
+        zoned = {j: max(_zones(X, j, reads[j])) for j in np.flatnonzero(kinds == DATE).tolist()}
+        levels = {j: known for j, (_, known) in enumerate(found) if known}
+        schema = cls(kinds, levels, names, zoned)
+        return schema, schema._matrix(X, table, reads)
 
     def label(self, column: int) -> str:
         """Name a column in a message."""
@@ -66,7 +69,7 @@ class Schema(Cached):
         if len(table) != len(self.kinds):
             return np.empty((1, len(table)))
         reads = [_distinct(each, j, self.names, j in self.levels) for j, each in enumerate(table)]
-        return self._matrix(table, reads, frames.names(X))
+        return self._matrix(X, table, reads)
 
     @property
     def all_numbers(self) -> bool:
@@ -78,14 +81,15 @@ class Schema(Cached):
         return np.flatnonzero(np.isin(self.kinds, (DATE, "category", "ignored"))).tolist()
 
     @cached
-    def _codes(self) -> dict[int, dict[str, int]]:
-        """Look levels up as they are, or else whatever their case."""
-        return {
-            j: {s.casefold(): i for i, s in enumerate(known)} | {s: i for i, s in enumerate(known)}
-            for j, known in self.levels.items()
-        }
+    def _codes(self) -> dict[int, tuple[dict[str, int], dict[Any, list[int]]]]:
+        """For each category, its levels' numbers by their spelling, and by their meaning."""
+        codes: Any = {j: ({s: i for i, s in enumerate(v)}, {}) for j, v in self.levels.items()}
+        for spelled, meant in codes.values():
+            for level, number in spelled.items():
+                meant.setdefault(cells.meaning(level), []).append(number)
+        return codes
 
-    def _matrix(self, table: list[Array], reads: list[_Read], names: tuple[str, ...]) -> Array:
+    def _matrix(self, X: Any, table: list[Array], reads: list[_Read]) -> Array:
         out = np.full((len(table[0]), len(table)), np.nan)
         for j, kind in enumerate(self.kinds.tolist()):
             column, read = table[j], reads[j]
@@ -104,15 +108,34 @@ class Schema(Cached):
                     "at fit. Correct the cell, or leave it empty."
                 )
             out[:, j] = np.array(values)[places]
-        return arrays.matrix(out, allow_nan=True, names=names or self.names)
+        for j, zoned in self.zoned.items():
+            if (not zoned) in _zones(X, j, reads[j]) and not np.isnan(out[:, j]).all():
+                raise ValueError(
+                    f"X's {self.label(j)} has times {'without' if zoned else 'with'} a zone, "
+                    "unlike those that were fitted. Give all of them their zone (in pandas, with "
+                    "dt.tz_localize), or none (with dt.tz_localize(None))."
+                )
+        return arrays.matrix(out, allow_nan=True, names=self.names or frames.names(X))
 
     def _value(self, cell: Cell, column: int, kind: str) -> float | None:
         if cell.kind == GAP or (kind == "empty" and cell.kind != NUMBER):
             return np.nan
         if kind == "category":
-            codes, name = self._codes[column], cells.name(cell)
-            return codes.get(name, codes.get(name.casefold(), -1))
+            return self._code(cell, column)
         return cell.value if cell.kind == (DATE if kind == DATE else NUMBER) else None
+
+    def _code(self, cell: Cell, column: int) -> int:
+        """Look text up as it is spelled, and failing that by its meaning."""
+        (spelled, meant), name = self._codes[column], cells.name(cell)
+        if cell.kind != NUMBER and name in spelled:
+            return spelled[name]
+        found = meant.get(cells.meaning(name), [-1])
+        if cell.kind == NUMBER and len(found) > 1:
+            raise ValueError(
+                f"X's {self.label(column)} has the number {name}, which may be any of the levels "
+                f"{[self.levels[column][i] for i in found]}. Read that column as text (dtype=str)."
+            )
+        return found[-1]
 
     def restore(self, matrix: Array) -> Array:
         """Return rows of the matrix as the user would write them."""
@@ -129,11 +152,11 @@ class Schema(Cached):
         return rows
 
 
-def _columns(X: Any, numeric: bool = True) -> list[Array]:
+def _columns(X: Any, numeric: bool = True, codes: bool = False) -> list[Array]:
     """Split a table into columns. Give none if it is not one, or is a `numeric` matrix already."""
     if frames.is_frame(X):
-        columns = frames.columns(X) if len(X) else []
-        return [] if any(column.dtype.kind == "c" for column in columns) else columns
+        columns = frames.columns(X)
+        return columns if all(len(each) and each.dtype.kind != "c" for each in columns) else []
     if lazy.is_lazy(X) or arrays.is_sparse(X):
         if numeric:
             return []
@@ -141,8 +164,24 @@ def _columns(X: Any, numeric: bool = True) -> list[Array]:
             "X held text or dates at fit. Pass a frame or an array with those columns."
         )
     array = arrays.as_array(X, "X")
+    if array.ndim == 1:
+        raise arrays.not_a_table(array)
+    numeric = numeric and not (codes and array.size and _inexact(array))
     plain = array.dtype.kind in "cV" or (numeric and array.dtype.kind in "biuf")
     return [] if plain or array.ndim != 2 or not array.size else list(array.T)
+
+
+def _inexact(values: Array) -> bool:
+    """Say whether codes are of a kind that floats cannot stand for: dates, or huge integers."""
+    kind = values.dtype.kind
+    return kind in "Mm" or (kind in "iu" and max(-int(values.min()), int(values.max())) >= 2**53)
+
+
+def _zones(X: Any, column: int, read: _Read) -> set[bool]:
+    """Return whether a column's dates have a zone: both, if only some do."""
+    if read is None:
+        return {frames.has_zone(X, column)}
+    return {cell.zoned for cell in read[0] if cell.kind == DATE}
 
 
 def _quoted(cell: Cell) -> str:
@@ -187,20 +226,25 @@ def _kind(
     everything, places = read
     found = [cell for cell in everything if cell.kind != GAP]
     kinds = {cell.kind for cell in found}
-    if kinds <= {NUMBER}:
+    if kinds <= {NUMBER} and not (named and any(abs(cell.value) >= 2**53 for cell in found)):
         return "empty" if not found else "code" if named else NUMBER, []
     if kinds == {DATE} and not named:
         return DATE, []
-    if not (named or declared) and (odd := cells.stray(found)):
+    n_cells = int(np.sum(np.array([cell.kind != GAP for cell in everything])[places]))
+    if not (named or declared) and (odd := cells.stray(found, n_cells)):
+        if all(cell.kind == TEXT and cell.value.isdecimal() for cell in found):
+            raise ValueError(
+                f"X's {label} holds digits as text. If they are IDs or codes, name it in "
+                "categorical_features, or drop it; if they are amounts, use pandas.to_numeric."
+            )
         row = np.argmax(places == next(i for i, cell in enumerate(everything) if cell is odd))
         raise ValueError(
             f"X has {_quoted(odd)} at row {row}, {label}, which otherwise looks like "
-            f"{'dates' if DATE in kinds else 'numbers'}. Convert the column, with gaps left empty "
-            "(pandas.read_csv has na_values=, decimal= and thousands=), or name it in "
-            "categorical_features."
+            f"{'dates' if DATE in kinds else 'numbers'}. Convert the column, without units and "
+            "with gaps left empty (pandas.read_csv has na_values=, decimal= and thousands=), or "
+            "name it in categorical_features."
         )
     levels = sorted({cells.name(cell) for cell in found})
-    n_cells = np.count_nonzero(np.array([cell.kind != GAP for cell in everything])[places])
     if not named and n_cells >= _ENOUGH_CELLS and len(levels) > _MOSTLY_DISTINCT * n_cells:
         warn(
             f"X's {label} is left out: its text, such as {levels[0]!r:.40}, differs in nearly "

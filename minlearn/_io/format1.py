@@ -46,7 +46,7 @@ class EvenErrors:
         """The number of errors."""
         return len(self.errors)
 
-    def quantiles(self, X: Array, predictions: Array, levels: Array) -> Array:
+    def quantiles(self, X: Array, predictions: Array, levels: Array, doubt: Array) -> Array:
         """Return the prediction ± the error at the conformal rank, ⌈cover × (n + 1)⌉ of n."""
         n, order = len(self.errors), self.errors.argsort(axis=0)
         covered = np.cumsum(self.weights[order], axis=0) / self.weights.sum()
@@ -55,7 +55,7 @@ class EvenErrors:
         half = np.take_along_axis(np.sort(self.errors, axis=0).T, ranks, axis=1)
         return predictions[:, :, None] + np.sign(levels - 0.5) * half
 
-    def deviations(self, X: Array, predictions: Array) -> Array:
+    def deviations(self, X: Array, predictions: Array, doubt: Array) -> Array:
         """Return the root mean squared error, for every row."""
         return np.zeros_like(predictions) + np.sqrt(np.average(self.errors**2, 0, self.weights))
 

@@ -97,9 +97,9 @@ def _spread(old: Any) -> Spread | None:
         parts.append((replace(ramps, feature=feature), *rest))
     each, coefs, factors = zip(*parts, strict=True)
     coef = np.vstack([np.hstack([c[0] for c in coefs]), block_diag(*(c[1:] for c in coefs))])
-    least_variance = float(v.min()) if len(distinct(old.Z)[0]) < len(v) else 0.0
+    ends = float(v.min()) if len(distinct(old.Z)[0]) < len(v) else 0.0, np.inf
     ratios = ranked(errors / np.hstack(factors).clip(0.2) ** 2, old.weights)
-    return Spread(variance, least_variance, sum(each[1:], each[0]), coef, np.full(1, 0.2), *ratios)
+    return Spread(variance, *ends, sum(each[1:], each[0]), coef, np.full(1, 0.2), *ratios)
 
 
 def _model(old: Any) -> Model:

@@ -18,6 +18,7 @@ from .._core.intervals import Residuals, Spread, Variance
 from .._core.link import Link
 from .._core.model import Model
 from .._core.ramps import Ramps
+from .._core.ranges import Ranges
 from .._core.sample import Sample, distinct
 from .._core.targets import Centered, OutputDistances
 from .._core.terms import Expansion, Leaves, LevelEffects
@@ -31,10 +32,10 @@ from .format1 import EvenErrors
 VERSION = 3
 STATE = ("attributes", "schema", "target_shape", "models", "histories")
 SCHEMA: dict[str, tuple[type, str]] = {
-    "schema": (Schema, "kinds levels names"),
-    "model": (Model, "family expansion corrections linked errors"),
-    "gaussian": (Gaussian, "floor"),
-    "box-cox": (BoxCox, "floor power unit shift share knots means"),
+    "schema": (Schema, "kinds levels names zoned"),
+    "model": (Model, "family expansion corrections linked errors calibrated_on"),
+    "gaussian": (Gaussian, "floor ceiling"),
+    "box-cox": (BoxCox, "floor ceiling power unit shift share knots means"),
     "logistic": (Logistic, "multilabel biased links"),
     "link": (Link, "slopes bias boost"),
     "expansion": (Expansion, "basis targets alpha coef intercept"),
@@ -56,10 +57,14 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "level effects": (LevelEffects, "columns keys effects"),
     "leaves": (Leaves, "kernel forest Z coef intercepts nugget"),
     "forest": (Forest, "roots directions thresholds children members edges"),
-    "spread": (Spread, "variance least_variance ramps coef least ratios levels size count"),
+    "spread": (
+        Spread,
+        "variance least_variance most_variance ramps coef least ratios levels size count",
+    ),
     "variance": (Variance, "basis weights noise"),
     "even errors": (EvenErrors, "errors weights"),
-    "history": (History, "sample n_rows optimism equations recalibrate"),
+    "history": (History, "sample n_rows optimism equations recalibrate ranges"),
+    "ranges": (Ranges, "low high gaps closed n_rows"),
     "sample": (Sample, "X place Y row_weights rows whole groups replicates"),
     "equations": (Equations, "design gram products"),
     "design": (Design, "kept preconditioner"),

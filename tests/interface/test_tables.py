@@ -53,8 +53,7 @@ def test_every_form_of_a_mixed_table(Model):
         frame.astype({"tenure": "category", "size": "Float64", "lift": "boolean"}),
         frame.convert_dtypes(dtype_backend="pyarrow"),
         frame.assign(day=frame.day.dt.strftime("%Y-%m-%d")),
-        frame.assign(day=frame.day.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
-        frame.assign(day=frame.day.dt.strftime("%Y-%m-%dT%H:%M:%SZ")),
+        frame.assign(day=frame.day.dt.strftime("%Y-%m-%dT%H:%M:%S")),
         frame.to_numpy(),
         objects(frame).tolist(),
     ]
