@@ -7,6 +7,7 @@ from hypothesis import settings
 
 settings.register_profile("quick", max_examples=12, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+os.environ.setdefault("MPLBACKEND", "agg")
 
 
 def pytest_configure(config):

@@ -57,6 +57,19 @@ def easy(n_rows=200, seed=0):
     return X, np.sin(X[:, 0]) + X[:, 1] + 0.1 * rng.normal(size=n_rows)
 
 
+def houses(n_rows, seed=0):
+    """Return a raw frame, with a category, a date and gaps; and prices."""
+    import pandas as pd
+
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"area": rng.uniform(30, 150, n_rows), "rooms": rng.integers(1, 6, n_rows)})
+    X["town"] = rng.choice(["Ash", "Elm", "Oak"], n_rows)
+    X["sold"] = pd.Timestamp("2020") + pd.to_timedelta(rng.integers(1000, size=n_rows), "D")
+    X["garden"] = np.where(rng.random(n_rows) < 0.2, np.nan, rng.uniform(0, 50, n_rows))
+    y = X.area * (2 + 0.5 * (X.town == "Oak")) + 8 * X.rooms + X.garden.fillna(0)
+    return X, y.to_numpy() + 8 * rng.normal(size=n_rows)
+
+
 def coverage(model, X, y, level=0.9):
     low, high = model.predict_interval(X, level)
     return np.mean((low <= y) & (y <= high), axis=0)

@@ -12,7 +12,7 @@ import minlearn
 
 if __name__ == "__main__":
     X, y = minlearn.datasets.make_two_moons(noise=0.1, n_angles=15)
-    classes = [c for name in minlearn.__all__ if isinstance(c := getattr(minlearn, name), type)]
+    classes = [c for name in minlearn.__all__ if hasattr(c := getattr(minlearn, name), "fit")]
     with tempfile.TemporaryDirectory() as folder:
         for Model in classes:
             model = Model(verbose=True).fit(X, y)

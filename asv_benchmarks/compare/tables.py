@@ -42,7 +42,7 @@ LARGE = {
 
 
 def read(name):
-    path = next(data_folder().rglob(f"{name}.csv.gz"))
+    path = next(p for p in data_folder().rglob(f"{name}.csv.gz") if "tabarena" not in p.parts)
     table = pd.read_csv(path)
     return table.drop(columns="target"), table["target"].to_numpy(), "classification" in path.parts
 

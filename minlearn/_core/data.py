@@ -44,10 +44,11 @@ class Data:
         return replace(self, X=X, y=y, weights=weights, groups=groups)
 
     def by_target(self, n_parts: int) -> list["Data"]:
-        """Return the data whole, or once for each of its `n_parts` targets."""
+        """Return the data whole, or with its targets dealt into `n_parts` runs."""
         if n_parts == 1:
             return [self]
-        return [replace(self, y=self.y[:, j : j + 1]) for j in range(n_parts)]
+        runs = np.array_split(np.arange(self.y.shape[1]), n_parts)
+        return [replace(self, y=self.y[:, run[0] : run[-1] + 1]) for run in runs]
 
     def read(self) -> tuple[Array, Array, Array]:
         """Return X, Y and the weights of a few rows, as float64."""

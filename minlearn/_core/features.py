@@ -15,6 +15,7 @@ GAP = 2  # 1 where x is missing
 CODE = 3  # v, as the name of a category
 LEVEL = 4  # 1 where v = p
 CYCLE = 5  # sin(v − p)
+DAY_OF_MONTH = 6  # from 0 on the first day to 1 on the last, where v is seconds since 1970
 
 CODE_GAIN = 2.0**30  # puts any two codes further apart than the learned distance's cap
 
@@ -59,7 +60,7 @@ class Features(Cached):
 
     @cached
     def _by_kind(self) -> list[tuple[int, Array]]:
-        kinds = (kind for kind in (ASINH, GAP, LEVEL, CYCLE) if kind in self.kind)
+        kinds = (kind for kind in (ASINH, GAP, LEVEL, CYCLE, DAY_OF_MONTH) if kind in self.kind)
         return [(kind, np.flatnonzero(self.kind == kind)) for kind in kinds]
 
     def unmixed(self, X: Array) -> Array:
@@ -75,6 +76,8 @@ class Features(Cached):
                 V[:, at] = missing[:, at]
             elif kind == LEVEL:
                 V[:, at] = V[:, at] == self.parameter[at]
+            elif kind == DAY_OF_MONTH:
+                V[:, at] = day_of_month(V[:, at])
             else:
                 V[:, at] = (np.arcsinh if kind == ASINH else np.sin)(V[:, at] - self.parameter[at])
         V *= self.weight
@@ -91,6 +94,13 @@ class Features(Cached):
 
 _ARRAYS = ("source", "kind", "fill", "low", "high", "center", "gain", "parameter", "weight")
 UNCHANGED = Features.of(np.arange(0))
+
+
+def day_of_month(seconds: Array) -> Array:
+    """Return how far through its month each day is."""
+    days = (seconds.clip(-1e15, 1e15) // 86400).astype("M8[D]")
+    first, following = ((days.astype("M8[M]") + step).astype("M8[D]") for step in (0, 1))
+    return (days - first) / (following - first - 1)
 
 
 def moments(X: Array, weights: Array) -> tuple[Array, Array]:

@@ -78,6 +78,21 @@ class Holdout:
     def __len__(self) -> int:
         return len(self.places)
 
+    def __getitem__(self, at: Array) -> "Holdout":
+        groups, complete = None if self.groups is None else self.groups[at], len(at) == len(self)
+        return Holdout(
+            self.cases[at], self.places[at], self.removed[at], groups, self.complete and complete
+        )
+
+    def holding(self, rows: Array) -> Array:
+        """Return the case that holds each of these rows of the data."""
+        return self.cases.place[np.searchsorted(self.cases.rows, rows)]
+
+    @property
+    def first_rows(self) -> Array:
+        """A row of the data for each case."""
+        return self.cases.rows[self.cases.first]
+
     @cached
     def weights(self) -> Array:
         """How much each case counts in a score."""

@@ -1,5 +1,7 @@
 """How much of a model's variation each of the user's columns accounts for."""
 
+from typing import Any
+
 import numpy as np
 
 from .._numerics import Array, linalg
@@ -15,35 +17,38 @@ from .targets import OutputDistances
 _MOST_SWAPPED = 50  # columns of a wide table: those with the largest weights
 
 
-def importances(model: Model, sample: Sample) -> Array:
-    """Return each column's share, measured at some of the sample's rows."""
+def importances(model: Model, sample: Sample, owners: Array) -> Array:
+    """Return the share of each of the columns' `owners`, measured at some of the sample's rows."""
     X, features = sample.last(limits.IMPORTANCE_ROWS).X, model.basis.features
     # Slopes need numbers, and a model that is no more than its kernel expansion.
     smooth = np.isin(features.kind, (NUMBER, ASINH)).all()
     plain = not (isinstance(model.family, BoxCox) or model.corrections or model.linked)
-    by_slopes = smooth and plain and not isinstance(model.basis.kernel, Learned)
-    energy = _by_slopes(model, X) if by_slopes else _by_swaps(model, X)
+    if smooth and plain and not isinstance(model.basis.kernel, Learned):
+        energy = np.bincount(owners, _by_slopes(model, X))
+    else:
+        energy = _by_swaps(model, X, owners)
     return energy / energy.sum() if energy.any() else np.full(len(energy), 1 / len(energy))
 
 
-def _by_swaps(model: Model, X: Array) -> Array:
+def _by_swaps(model: Model, X: Array, owners: Array) -> Array:
     """Return the mean squared change when a column is taken from another row (Sobol's index)."""
-    features, guess, energy = model.basis.features, model.predict(X), np.zeros(X.shape[1])
-    gains, used = reciprocal(guess.std(axis=0)), np.unique(features.source)
+    features, guess, energy = model.basis.features, model.predict(X), np.zeros(owners.max() + 1)
+    gains, used = reciprocal(guess.std(axis=0)), np.unique(owners[model.columns])
     if len(used) > limits.WEIGHTED_COLUMNS:
         kernel = model.basis.kernel
         sizes = kernel.weights[:4].sum(axis=0) if isinstance(kernel, Learned) else features.weight
-        sizes = np.bincount(features.source, sizes[: len(features.source)])
+        sizes = np.bincount(owners[features.source], sizes[: len(features.source)], len(energy))
+        sizes[np.setdiff1d(used, owners[features.source])] = np.inf  # only the effects read these
         used = np.argsort(-sizes, kind="stable")[:_MOST_SWAPPED]
     for column in used:
-        energy[column] = np.sum(swap_energy(model, X, guess, column) * gains * gains)
+        energy[column] = np.sum(swap_energy(model, X, guess, owners == column) * gains * gains)
     return energy
 
 
-def swap_energy(model: Model, X: Array, guess: Array, column: int) -> Array:
-    """Return each output's mean squared change from `guess`, with a column from other rows."""
+def swap_energy(model: Model, X: Array, guess: Array, columns: Any) -> Array:
+    """Return each output's mean squared change from `guess`, with some columns from other rows."""
     swapped = np.tile(X, (2, 1))
-    swapped[:, column] = np.r_[np.roll(X[:, column], 1), np.roll(X[:, column], 2)]
+    swapped[:, columns] = np.concatenate([np.roll(X[:, columns], k, axis=0) for k in (1, 2)])
     return np.mean((model.predict(swapped) - np.tile(guess, (2, 1))) ** 2, axis=0)
 
 

@@ -18,9 +18,11 @@ WARPED_COLUMNS = 100  # the most that get asinh copies, which could double the c
 WEIGHTED_COLUMNS = 300  # the most that all get weights of their own, or a full metric
 ROWS_PER_COLUMN = 30  # with fewer, unequal weights must show that they beat equal ones
 BLOCK_ROWS = 600  # a step on one block then takes about 20 ms
-LEARNING_ROWS = 1200  # more move the weights little; twice as many for labels, which say less
-LEARNING_ENTRIES = 2**20  # and of very wide rows, fewer: down to one block
-ROWS_FOR_MORE_LEARNING = 40_000  # but each so many pay for as many again, up to four times
+LEARNING_ROWS = 1200  # in one step; each step draws new ones
+LEARNING_ENTRIES = 2**20  # in all the steps, so that very wide rows come in smaller numbers
+
+# Effects.
+CLASSES_WITH_EFFECTS = 5  # each class costs a fit, and of many classes few are additive
 
 # The default MLM on many rows.
 EXACT_ROWS = 2400  # above this, a global fit with local ones is quicker
@@ -36,7 +38,6 @@ SEARCH_ROWS = 2000, 20_000  # the fewest and most that judge alpha on the reduce
 SEARCH_WORK = 3e10  # the multiply-adds that those rows may cost for each alpha: about a second
 INTERVAL_ROWS = 4000  # errors that a model keeps; a 99% interval then rests on 20 in each tail
 VARIANCE_ROWS = 600  # each interval costs the square of this
-FEWEST_FOR_ODDS = 10  # held-out rows of each class; fewer could not weigh a second fit
 GAMMA_ROWS = 1500  # the search for gamma solves dozens of times
 GRAPH_LABELS = 500  # and so does the search for a graph
 IMPORTANCE_ROWS = 400  # gives each share to a few per cent of itself

@@ -3,16 +3,18 @@
 The work is done on (classes, rows) arrays, since NumPy is slow along a short last axis.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._numerics import Array, linalg
+from .blend import likeliest_share
 
 # Least-squares scores level off near 0, where a probability should keep falling. The log of a
 # softplus is log(score) above 0 and a steep line below it; these are its sharpnesses.
 _SHARPNESS = (8, 30)
 _RARE, _MOST_BOOSTED = 0.01, 8  # a class's share; and how many such get a slope of their own
+_LEAST_SLOPE = 0.2  # of a blend, whose parts are about calibrated already
 _ROWS_FOR_BIAS = 200  # fewer would mostly teach the biases their own chance proportions
 
 
@@ -22,11 +24,10 @@ def log_softplus(values: Array) -> Array:
     return np.log(np.log1p(np.exp(within)) + (values - 40).clip(0)) + (values + 30).clip(max=0)
 
 
-def _terms(scores: Array, odds: Array) -> Array:
-    """Return the (terms, C, n) rising functions of the scores, and the log odds if any."""
+def _terms(scores: Array) -> Array:
+    """Return the (terms, C, n) rising functions of the scores."""
     scores = scores.T.copy()
-    logs = (log_softplus(k * scores) for k in _SHARPNESS)
-    return np.array([scores, *logs, *(np.outer([-0.5, 0.5], row) for row in odds.T)])
+    return np.array([scores, *(log_softplus(k * scores) for k in _SHARPNESS)])
 
 
 def softmax(logits: Array) -> Array:
@@ -39,19 +40,23 @@ def softmax(logits: Array) -> Array:
 class Link:
     """softmax(Σ slope × term(score) + bias). Without a bias, the best score is the likeliest."""
 
-    slopes: Array  # (terms,)
+    slopes: Array  # (terms,) and one more for the effects, if there are any
     bias: Array  # (C,)
     boost: Array  # (C,) a further slope for single classes
 
-    def __call__(self, scores: Array, odds: Array) -> Array:
+    def __call__(self, scores: Array, effects: Array | None) -> Array:
         """Return the (n, C) probabilities."""
         if not (self.bias.any() or self.boost.any() or self.slopes[1:].any()):
             P = softmax(self.slopes[0] * scores.T.copy()).T.copy()
             P[np.arange(len(P)), scores.argmax(axis=1)] *= 1 + 1e-15  # no tie may change the winner
             return P
-        terms = _terms(scores, odds)
-        logits = np.einsum("t,tci->ci", self.slopes, terms) + self.bias[:, None]
-        return softmax(logits + self.boost[:, None] * terms[0]).T.copy()
+        logits = self._logits(scores)
+        return softmax(logits if effects is None else logits + self.slopes[-1] * effects.T).T.copy()
+
+    def _logits(self, scores: Array) -> Array:
+        terms = _terms(scores)
+        logits = np.einsum("t,tci->ci", self.slopes[: len(terms)], terms) + self.bias[:, None]
+        return logits + self.boost[:, None] * terms[0]
 
     @classmethod
     def tempered(cls, slope: float, n_classes: int) -> "Link":
@@ -60,12 +65,14 @@ class Link:
 
     @classmethod
     def fit(
-        cls, scores: Array, odds: Array, Y: Array, weights: Array, biased: bool, optimism: float
-    ) -> "Link":
+        cls, scores: Array, effects: Array | None, Y: Array, weights: Array, biased: bool,
+        optimism: float,
+    ) -> "Link":  # fmt: skip
         """Find the link of least log loss, or just a temperature. The weights count rows."""
         n, n_classes = weights.sum(), Y.shape[1]
         if not n:
-            return cls.tempered(1.0, n_classes)
+            link = cls.tempered(1.0, n_classes)
+            return link if effects is None else replace(link, slopes=np.r_[link.slopes, 1.0])
         # Label smoothing by half a row keeps the slopes finite when no row is wrong.
         shares, Y = np.average(Y, axis=0, weights=weights), Y + (1 / n_classes - Y) / (2 * n + 2)
         if not biased:
@@ -75,17 +82,43 @@ class Link:
         # it may have been held out, two are imagined, for which it scored ½.
         rare = np.argsort(shares, kind="stable")[:_MOST_BOOSTED]
         codes = np.eye(n_classes)[rare[shares[rare] < _RARE]]
-        terms = _terms(np.r_[scores, (codes + shares) / 2], np.pad(odds, ((0, len(codes)), (0, 0))))
+        terms = _terms(np.r_[scores, (codes + shares) / 2])
         n_shared, terms = len(terms), np.r_[terms, codes[:, :, None] * terms[0]]
-        problem = terms, np.r_[Y, codes].T.copy(), np.r_[weights, np.full(len(codes), 2.0)]
-        # However the held-out rows fall, a higher score never means a lower chance.
-        low = np.r_[1.0, np.zeros(len(terms) - 1), np.full(n_classes, -np.inf)]
-        x = _newton(*problem, low, np.full(len(low), np.inf))
-        if optimism > 1:  # flatten the slopes, and let the biases restore the classes' shares
-            low[: len(terms)] = x[: len(terms)] / optimism
-            x = _newton(*problem, low, np.where(np.isfinite(low), low, np.inf))
-        slopes, boosts, bias = np.split(x, [n_shared, len(terms)])
-        return cls(slopes, bias, np.einsum("r,rc->c", boosts, codes))
+        rows = np.r_[Y, codes].T.copy(), np.r_[weights, np.full(len(codes), 2.0)]
+        slopes, bias = _regress(terms, *rows, 1.0, optimism if effects is None else 1.0)
+        link = cls(slopes[:n_shared], bias, np.einsum("r,rc->c", slopes[n_shared:], codes))
+        return link if effects is None else link._blended(scores, effects, Y.T, weights, optimism)
+
+    def _blended(
+        self, scores: Array, effects: Array, Y: Array, weights: Array, optimism: float
+    ) -> "Link":
+        """Give the effects their share of the logits, and find the blend's own temperature."""
+        own = self._logits(scores)
+
+        def logits(share: float) -> Array:
+            return (1 - share) * own + share * effects.T
+
+        def cost(share: float) -> float:
+            return -np.einsum("i,ci,ci->", weights, Y, np.log(softmax(logits(share))))
+
+        share = likeliest_share(cost) if scores.any() else 1.0
+        (slope,), bias = _regress(logits(share)[None], Y, weights, _LEAST_SLOPE, optimism)
+        kept = slope * (1 - share)
+        slopes = np.r_[kept * self.slopes, slope * share]
+        return Link(slopes, kept * self.bias + bias, kept * self.boost)
+
+
+def _regress(
+    terms: Array, Y: Array, weights: Array, least: float, optimism: float
+) -> tuple[Array, Array]:
+    """Return the terms' slopes, the first of which is at least `least`, and the biases."""
+    # However the held-out rows fall, a higher score never means a lower chance.
+    low = np.r_[least, np.zeros(len(terms) - 1), np.full(len(Y), -np.inf)]
+    x = _newton(terms, Y, weights, low, np.full(len(low), np.inf))
+    if optimism > 1:  # flatten the slopes, and let the biases restore the classes' shares
+        low[: len(terms)] = x[: len(terms)] / optimism
+        x = _newton(terms, Y, weights, low, np.where(np.isfinite(low), low, np.inf))
+    return x[: len(terms)], x[len(terms) :]
 
 
 def _newton(terms: Array, Y: Array, weights: Array, low: Array, high: Array) -> Array:

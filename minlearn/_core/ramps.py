@@ -11,6 +11,23 @@ import numpy as np
 from .._numerics import Array
 
 
+def quantile_knots(column: Array, count: int, is_code: bool) -> Array:
+    """Return the ends of at most `count` stretches between quantiles, or the commonest codes."""
+    values, sizes = np.unique(column, return_counts=True)
+    if is_code:
+        return values[np.argsort(-sizes, kind="stable")[:count]]
+    # Values that differ only by rounding are one, or a ramp between them would read it.
+    firsts = np.flatnonzero(np.diff(values, prepend=-np.inf) > 1e-9 * np.ptp(values))
+    values, sizes = values[firsts], np.add.reduceat(sizes, firsts)
+    if len(values) <= count:
+        return values
+    # Halfway between the quantiles of the rows and of the values, so that a value which most rows
+    # share does not take all the knots.
+    mass = np.cumsum(sizes / len(column) + 1 / len(values)) / 2
+    inner = np.searchsorted(mass, np.arange(1, count) / count - 1e-9)
+    return values[np.unique(np.r_[0, inner, len(values) - 1])]
+
+
 @dataclass(frozen=True)
 class Ramps:
     """Each column rises from 0 to 1 over `width` from `start`; a width of 0 marks one level."""
@@ -24,22 +41,9 @@ class Ramps:
         """Give each feature at most its count: between quantiles, or for its commonest codes."""
         found = [np.empty((3, 0))]
         for j in np.flatnonzero(counts):
-            values, sizes = np.unique(Z[:, j], return_counts=True)
-            if codes[j]:
-                start = values[np.argsort(-sizes, kind="stable")[: counts[j]]]
-                found.append(np.array([np.full(len(start), j), start, 0 * start]))
-                continue
-            # Values that differ only by rounding are one, or a ramp between them would read it.
-            firsts = np.flatnonzero(np.diff(values, prepend=-np.inf) > 1e-9 * np.ptp(values))
-            values, sizes = values[firsts], np.add.reduceat(sizes, firsts)
-            # Halfway between the quantiles of the rows and of the values, so that a value which
-            # most rows share does not take all the knots.
-            mass = np.cumsum(sizes / len(Z) + 1 / len(values)) / 2
-            inner = np.searchsorted(mass, np.arange(1, counts[j]) / counts[j] - 1e-9)
-            knots = values
-            if len(values) > counts[j]:
-                knots = values[np.unique(np.r_[0, inner, len(values) - 1])]
-            found.append(np.array([np.full(len(knots) - 1, j), knots[:-1], np.diff(knots)]))
+            knots = quantile_knots(Z[:, j], counts[j], codes[j])
+            start, width = (knots, 0 * knots) if codes[j] else (knots[:-1], np.diff(knots))
+            found.append(np.array([np.full(len(start), j), start, width]))
         feature, start, width = np.hstack(found)
         return cls(feature.astype(np.intp), start, width)
 

@@ -7,8 +7,9 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from .._core import Cached, cached, limits
+from .._core import Cached, cached, lazy, limits
 from .._core.model import Model
+from .._core.shapley import Shapley
 from .._fitting.streaming import History
 from .._inputs import arrays, frames, pairwise
 from .._inputs.parameters import Rule, check_parameters, generator
@@ -49,6 +50,12 @@ class Fitted(Cached):
         return Watch(
             past.ranges, self.schema, self.models, past.sample.X[-limits.IMPORTANCE_ROWS :]
         )
+
+    @cached
+    def _shapley(self) -> list[Shapley]:
+        """What explains each model."""
+        pairs = zip(self.models, self.histories, strict=True)
+        return [Shapley(model, past.sample, self.schema.owners) for model, past in pairs]
 
 
 class Estimator:
@@ -107,7 +114,7 @@ class Estimator:
         else:
             matrix = arrays.matrix(X)
             schema = Schema.of_numbers(matrix.shape[1], frames.names(X))
-        attributes = {"n_features_in_": matrix.shape[1]}
+        attributes: dict[str, Any] = {"n_features_in_": schema.n_columns}
         if (names := frames.feature_names(X)) is not None:
             attributes["feature_names_in_"] = names
         return matrix, schema, attributes, generator(self.random_state)
@@ -137,16 +144,20 @@ class Estimator:
                 fitted.attributes.get("feature_names_in_"), frames.feature_names(X)
             )
             frames.check_same_order(fitted.schema.names, names)
-        takes_tables = fitted.models and not fitted.models[0].basis.kernel.precomputed
-        X = fitted.schema.read(X) if takes_tables else arrays.matrix(X)
-        if X.shape[1] != self.n_features_in_:
-            columns = "a column for each training row" if self._pairwise else "the columns of fit"
-            raise ValueError(
-                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input. Pass {columns}."
-            )
-        if fitted.models and not takes_tables and fitted.models[0].basis.kernel.is_distance:
+        if fitted.models and not fitted.models[0].basis.kernel.precomputed:
+            return fitted.schema.read(X, type(self).__name__)
+        X = arrays.matrix(X)
+        wanted = "a column for each training row" if self._pairwise else "the columns of fit"
+        arrays.check_width(X.shape[1], self.n_features_in_, type(self).__name__, wanted)
+        if fitted.models and fitted.models[0].basis.kernel.is_distance:
             pairwise.check_distances(X, "X")
+        return X
+
+    def _watched(self, X: Any) -> Any:
+        """Do as `_check_query` does, and warn of values that are unlike the training rows'."""
+        X = self._check_query(X)
+        if (watch := self._fitted._watch) and not lazy.is_lazy(X):
+            watch.check(X)
         return X
 
     def __sklearn_tags__(self) -> Any:

@@ -87,8 +87,9 @@ class StreamingRegressor(Regressor, _Streaming):
 
         The first batch, or an earlier `fit`, fixes the references, the scaling and every other
         ``"auto"`` choice, so make it large and typical. After that the model is the one that a
-        single fit to all the rows would give with those settings; but local fits stay as they
-        were. A batch that is unlike the first gets a warning.
+        single fit to all the rows would give with those settings. But local fits and the means
+        of levels stay as they were, and past a few thousand rows the effects are updated only
+        approximately. A batch that is unlike the first gets a warning.
 
         Parameters
         ----------

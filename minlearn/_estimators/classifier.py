@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from .._core.data import Data
+from .._core.families import Logistic
 from .._core.model import Model
 from .._inputs import arrays, frames, labels
+from .._inputs.parameters import check_parameters
 from .._numerics import Array
 from .supervised import Outcome, Supervised, predicted
 
@@ -20,6 +22,12 @@ def _margins(models: tuple[Model, ...], outcome: Outcome, X: Array) -> Array:
 
 def _probabilities(models: tuple[Model, ...], outcome: Outcome, X: Array) -> Array:
     return models[0].family.mean(models[0].scores(X))
+
+
+def _sets(models: tuple[Model, ...], outcome: Outcome, level: float, X: Array) -> Array:
+    family = models[0].family
+    assert isinstance(family, Logistic)
+    return family.sets(models[0].scores(X), level)
 
 
 class Classifier(Supervised):
@@ -108,6 +116,41 @@ class Classifier(Supervised):
             In the order of `classes_`. If y was 2-D, each label's own chance of being on.
         """
         return self._map(_probabilities, X)
+
+    def predict_set(self, X: Any, level: float = 0.9) -> Any:
+        """Mark the classes that cannot be ruled out: the likeliest, and all with p ≥ a cutoff.
+
+        The cutoff is the highest at which `level` of the held-out rows kept their true class. So
+        about that share of new rows do, if they are drawn as the training rows were; or more, where
+        the likeliest class alone is right more often. It costs what `predict_proba` does.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        level : float, default=0.9
+            The share of true classes to cover.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n, C)
+            In the order of `classes_`. No row is empty.
+
+        Examples
+        --------
+        >>> from minlearn import MLMClassifier, datasets
+        >>> X, y = datasets.make_smoothed_parity(300)
+        >>> MLMClassifier().fit(X, y > y.mean()).predict_set(X[:5], level=0.95).shape
+        (5, 2)
+        """
+        check_parameters({"level": level})
+        if self._outcome.shape:
+            raise ValueError("predict_set is for one label a row. For several, use predict_proba.")
+        if getattr(self._fitted.models[0].family, "cutoffs", None) is None:
+            raise ValueError(
+                "predict_set needs held-out probabilities, and this model has none: it is from an "
+                "older file, or no row could be left out. Call calibrate, or fit it again."
+            )
+        return self._map(_sets, X, level)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows that are predicted rightly."""

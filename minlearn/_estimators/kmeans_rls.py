@@ -9,7 +9,7 @@ from .._fitting.fit import Fit
 from .._fitting.plan import Settings
 from .._fitting.references import ReferenceRule
 from .._inputs.parameters import unless_auto
-from .._numerics import Array
+from .._inputs.schema import Schema
 from .batches import StreamingClassifier, StreamingRegressor
 from .docstrings import documented
 from .supervised import Outcome, Supervised
@@ -44,7 +44,7 @@ class _KMeansRLS(Supervised):
     random_state: Any = 0
     verbose: bool = False
 
-    def _settings(self, outcome: Outcome, kinds: Array) -> Settings:
+    def _settings(self, outcome: Outcome, schema: Schema) -> Settings:
         count = unless_auto(self.n_clusters, int)
         classes = outcome.classes is not None and not outcome.shape
         rule = ReferenceRule(
@@ -57,7 +57,7 @@ class _KMeansRLS(Supervised):
         kernel = Radial("rbf", unless_auto(self.gamma, float) or 1.0)
         return self._basic_settings(
             outcome,
-            kinds,
+            schema,
             kernel,
             self.gamma,
             references=rule,

@@ -1,6 +1,7 @@
 """The Minimal Learning Machine (Souza Junior and others, 2013)."""
 
 import copy
+import math
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
@@ -8,21 +9,25 @@ import numpy as np
 
 from .._core import Track
 from .._core.data import Data
-from .._core.families import BoxCox
+from .._core.families import BoxCox, Poisson
 from .._core.kernels import for_metric
 from .._core.model import Model
 from .._core.targets import OutputDistances
 from .._fitting.fit import Fit, fit
 from .._fitting.plan import Settings
 from .._fitting.references import OutputRule
+from .._fitting.rules import Rules
+from .._inputs import constraints
 from .._inputs.parameters import RULES, Rule, one_of
+from .._inputs.schema import Schema
 from .._numerics import Array
 from .._solvers.routes import paper_or_spline
 from .batches import StreamingClassifier, StreamingRegressor
 from .docstrings import documented
 from .supervised import Outcome, Supervised, reference_rule
 
-_FEW_TARGETS = 4  # more share one metric, which is cheaper and steadier
+_MOST_METRICS = 8  # more targets share them, since each costs a fit
+_MOST_IF_EXPLICIT = 4  # with distance targets, more than these share one
 
 _documented = documented(
     mlm="""
@@ -49,7 +54,14 @@ _documented = documented(
         smooth, rough, tree-like, additive and linear terms; with `scaling` None or ``"standard"``
         it is Euclidean. The others are ``"euclidean"``, ``"manhattan"``, ``"chebyshev"``,
         ``"cosine"``, and ``"precomputed"``, where X is (N, N) at fit and (n, N) later.
-    {common}""",
+    {common}
+    monotonic_cst : list, dict or None, default=None
+        For each column, 1 if the prediction may never fall as it rises, −1 if it may never rise,
+        and 0 for no rule; or a dict of those by name. It holds for every input. For one target,
+        or for the probability of the second of two classes.
+    interaction_cst : {None, "no_interactions", "pairwise"}, default=None
+        Makes the model a sum of tables, on the link's scale: one for each column, and with
+        ``"pairwise"`` some for pairs of columns. `effect` gives each column's.""",
     mlm_attributes="""
     output_references_ : ndarray of shape (M, S)
         The targets t, or the classes' one-hot codes.
@@ -62,20 +74,29 @@ _documented = documented(
 
 
 def _distances(models: tuple[Model, ...], outcome: Outcome, ends: Array, X: Array) -> Array:
-    if isinstance(models[0].expansion.targets, OutputDistances):
+    first = models[0]
+    if isinstance(first.expansion.targets, OutputDistances):
         return np.hstack([_estimated_distances(model, X) for model in models])
     predictions = np.hstack([model.predict(X) for model in models])
+    if not first.family.regression:  # the distance to a code falls by √2 as its chance goes to 1
+        return np.sqrt(2) * (1 - predictions)
     return np.abs(predictions[:, :, None] - ends.T).reshape(len(X), -1)
 
 
 def _estimated_distances(model: Model, X: Array) -> Array:
-    """Return δ = dB in y's units, moved by as much as a warp or local fits move the prediction."""
+    """Return δ = dB in y's units, moved by as much as a warp or other terms move the prediction."""
     targets, T = model.expansion.targets, model.expansion.encoded(model.basis.features(X))
     assert isinstance(targets, OutputDistances)
-    if (warped := isinstance(model.family, BoxCox)) or model.corrections:
+    if (
+        (warped := isinstance(model.family, BoxCox))
+        or model.corrections
+        or model.linked
+        or model.trends
+    ):
         before, after = targets.decode(T), (scores := model.scores(X)).plain
-        if warped:
-            after[:, :1] = model.family.mean(scores)
+        if model.family.regression or model.effects:
+            guess = model.carried_on(X, model.family.mean(scores))
+            after[:, : guess.shape[1]] = guess
         if targets.classes:  # the distance to a class's code falls by √2 as its chance goes to 1
             T -= np.sqrt(2) * (after - before)
         else:
@@ -96,6 +117,8 @@ class _MLM(Supervised):
     categorical_features: Any = "auto"
     random_state: Any = 0
     verbose: bool = False
+    monotonic_cst: Any = None
+    interaction_cst: str | None = None
 
     _rules: ClassVar[dict[str, Rule]] = {"n_references": one_of("cv") | RULES["n_references"]}
 
@@ -103,20 +126,45 @@ class _MLM(Supervised):
     def _pairwise(self) -> bool:
         return isinstance(self.metric, str) and self.metric == "precomputed"
 
-    def _settings(self, outcome: Outcome, kinds: Array) -> Settings:
+    def _settings(self, outcome: Outcome, schema: Schema) -> Settings:
         asked, metric = self.output_references, self.metric
         method, count = (asked, 0) if isinstance(asked, str) else ("spread", int(asked))
         learned = metric == "auto" and self.scaling in ("auto", "learned")
         return self._basic_settings(
             outcome,
-            kinds,
+            schema,
             None if learned else for_metric("euclidean" if metric == "auto" else metric),
             "auto",
             references=reference_rule(self.n_references, self.references),
             outputs=OutputRule(method, count, self.solver),
             solve=paper_or_spline,
             intercept=isinstance(self.alpha, str) or bool(np.any(self.alpha)),
+            rules=self._user_rules(outcome, schema),
         )
+
+    def _user_rules(self, outcome: Outcome, schema: Schema) -> Rules:
+        """Check that the rules can be kept."""
+        loss, n_outputs = getattr(self, "loss", "squared_error"), math.prod(outcome.shape)
+        loss = "squared_error" if loss == "auto" and n_outputs > 1 else loss
+        rules = Rules(loss, constraints.signs(self.monotonic_cst, schema), self.interaction_cst)
+        if self._pairwise and (rules.binding or loss == "poisson"):
+            raise ValueError(
+                "monotonic_cst, interaction_cst and loss='poisson' need X's columns, but the "
+                "input is precomputed. Pass the features, or leave those parameters out."
+            )
+        if rules.signs is None:
+            return rules
+        if n_outputs > 1 or len(() if outcome.classes is None else outcome.classes) > 2:
+            raise ValueError(
+                "monotonic_cst is for one target or two classes, but y has more. Fit a model for "
+                "each target, or for each class against the rest."
+            )
+        if not isinstance(self.references, str) or self.output_references != "auto":
+            raise ValueError(
+                "monotonic_cst cannot be kept with references given by row, or with "
+                "output_references. Leave both at 'auto'."
+            )
+        return rules
 
     def _fits(
         self, data: Data, settings: Settings, rng: np.random.Generator, track: Track
@@ -127,7 +175,10 @@ class _MLM(Supervised):
         learns = settings.family.regression and settings.scaling in ("auto", "learned")
         by_metric = rule.size == "cv" or rule.method in ("maximin", "kmeans")
         apart = learns and self.output_references == "auto" and not by_metric
-        parts = data.by_target(data.y.shape[1] if apart and data.y.shape[1] <= _FEW_TARGETS else 1)
+        n_parts = data.y.shape[1] if apart else 1
+        if settings.alphas.values or self.solver != "auto":
+            n_parts = n_parts if n_parts <= _MOST_IF_EXPLICIT else 1
+        parts = data.by_target(min(n_parts, _MOST_METRICS))
         generators = [*(copy.deepcopy(rng) for _ in parts[1:]), rng]
         return [fit(part, settings, g, track)[0] for part, g in zip(parts, generators, strict=True)]
 
@@ -160,6 +211,7 @@ class _MLM(Supervised):
 
 
 @_documented
+@dataclass(eq=False, repr=False, kw_only=True)
 class MLMRegressor(StreamingRegressor, _MLM):
     """Predict numbers from a table as it comes, with error bars and nothing to tune.
 
@@ -176,15 +228,22 @@ class MLMRegressor(StreamingRegressor, _MLM):
     minimum is the mean of y, and the fit is made to y itself.
 
     Fitting takes O(NK²) time and O(K²) memory, and a prediction O(K(d + M)); local fits add O(N)
-    to both of the first. By default, two to four targets each learn their own distance and
+    to both of the first. By default, up to eight targets each learn their own distance and
     ``alpha``, so that `alpha_` may be an array.
 
     Parameters
     ----------
     {mlm}
+    loss : {"auto", "squared_error", "poisson"}, default="auto"
+        ``"poisson"`` is a log link for any y ≥ 0, such as counts, rates, or costs with zeros.
+        Predictions are then positive, and add up to the training rows' total. For a rate, pass
+        ``y=count / exposure, sample_weight=exposure``. ``"auto"`` takes it for one skewed target
+        that is a count or is often 0, unless the distance or `alpha` is explicit.
 
     Attributes
     ----------
+    loss_ : str
+        The loss that was used.
     {mlm_attributes}
 
     Examples
@@ -203,6 +262,27 @@ class MLMRegressor(StreamingRegressor, _MLM):
     >>> paper.fit(X, y).predict_distances(X).shape
     (600, 64)
     """
+
+    loss: str = "auto"
+
+    def _data(
+        self, X: Any, y: Any, weights: Any, known: Outcome | None, classes: Any = None
+    ) -> tuple[Data, Outcome]:
+        data, outcome = super()._data(X, y, weights, known)
+        if self.loss == "poisson" and (
+            (least := float(data.y.min())) < 0 or not (known or data.y.any())
+        ):
+            raise ValueError(
+                f"loss='poisson' needs y ≥ 0, with some above 0, but its least value is {least:g}. "
+                "Correct y, or use loss='squared_error'."
+            )
+        return data, outcome
+
+    @property
+    def loss_(self) -> str:
+        """The loss that was used: ``"squared_error"`` or ``"poisson"``."""
+        self._check_fitted()
+        return "poisson" if isinstance(self._fitted.models[0].family, Poisson) else "squared_error"
 
 
 @_documented

@@ -25,7 +25,8 @@ def _spread(model: Model) -> Any:
 
 def _doubts(models: tuple[Model, ...], watch: Watch | None, X: Array) -> list[Array]:
     doubt = np.zeros((len(X), 1)) if watch is None else watch.doubt(X)
-    return np.hsplit(doubt, len(models)) if doubt.shape[1] > 1 else [doubt] * len(models)
+    parts = np.array_split(doubt, len(models), 1) if doubt.shape[1] > 1 else [doubt] * len(models)
+    return [part + model.doubt(X) for part, model in zip(parts, models, strict=True)]
 
 
 def _quantiles(models: Any, outcome: Outcome, watch: Any, levels: Array, X: Array) -> Array:

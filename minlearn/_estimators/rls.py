@@ -7,7 +7,7 @@ from .._core.kernels import Custom, named
 from .._fitting.fit import Fit
 from .._fitting.plan import Settings
 from .._inputs.parameters import unless_auto
-from .._numerics import Array
+from .._inputs.schema import Schema
 from .batches import StreamingClassifier, StreamingRegressor
 from .docstrings import documented
 from .supervised import Outcome, Supervised, reference_rule
@@ -45,11 +45,11 @@ class KernelModel(Supervised):
     def _pairwise(self) -> bool:
         return isinstance(self.kernel, str) and self.kernel == "precomputed"
 
-    def _settings(self, outcome: Outcome, kinds: Array) -> Settings:
+    def _settings(self, outcome: Outcome, schema: Schema) -> Settings:
         numbers = unless_auto(self.gamma, float) or 1.0, int(self.degree), float(self.coef0)
         return self._basic_settings(
             outcome,
-            kinds,
+            schema,
             Custom(self.kernel) if callable(self.kernel) else named(self.kernel, *numbers),
             self.gamma,
             references=reference_rule(self.n_references, self.references),

@@ -93,7 +93,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         if not all(key.endswith("_") and key[0] != "_" for key in state["attributes"]):
             raise ValueError("it holds unknown attributes")
         model._adopt(Fitted(**state))
-        row = np.zeros((1, model.n_features_in_))
+        row = np.zeros((1, len(model._fitted.schema.kinds)))
         for part in model._fitted.models or [model]:  # they must fit together
             part.predict(row)
     except MemoryError:

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .._core import Track, lazy, limits
+from .._core import Track, limits
 from .._core.data import Data, map_rows
-from .._core.families import Family, Gaussian, Logistic, Scores
-from .._core.importances import importances
+from .._core.families import Family, Gaussian, Logistic, Poisson, Scores
 from .._core.kernels import Kernel
 from .._core.model import Model
 from .._core.sample import Sample
@@ -22,10 +21,12 @@ from .._fitting.references import ReferenceRule
 from .._fitting.typos import without_typos
 from .._inputs import arrays, frames, labels, pairwise
 from .._inputs.parameters import check_parameters
+from .._inputs.schema import Schema
 from .._numerics import Array
 from .._solvers.tuning import Alphas
-from .base import Estimator, Fitted
-from .progress import Progress, describe
+from .base import Fitted
+from .insight import Insight
+from .progress import Progress
 
 Self = TypeVar("Self", bound="Supervised")
 
@@ -60,7 +61,7 @@ def reference_rule(n_references: Any, references: Any) -> ReferenceRule:
     return ReferenceRule(references, size, float(n_references))
 
 
-class Supervised(Estimator):
+class Supervised(Insight):
     """Fitting and bookkeeping; `Regressor` and `Classifier` give y its meaning."""
 
     alpha: Any
@@ -71,7 +72,7 @@ class Supervised(Estimator):
     references_: Array
     loo_predictions_: Array
 
-    def _settings(self, outcome: Outcome, kinds: Array) -> Settings:
+    def _settings(self, outcome: Outcome, schema: Schema) -> Settings:
         """Describe the model to the core."""
         raise NotImplementedError
 
@@ -92,14 +93,11 @@ class Supervised(Estimator):
         return fit(data, settings, rng, track)
 
     def _basic_settings(
-        self, outcome: Outcome, kinds: Array, kernel: Kernel | None, gamma: Any, **rest: Any
+        self, outcome: Outcome, schema: Schema, kernel: Kernel | None, gamma: Any, **rest: Any
     ) -> Settings:
         """Translate the parameters that every model reads alike."""
-        scaling, auto_gamma, tuned = (
-            self.scaling,
-            isinstance(gamma, str),
-            isinstance(self.alpha, str),
-        )
+        scaling, auto_gamma = self.scaling, isinstance(gamma, str)
+        tuned = isinstance(self.alpha, str)
         if scaling == "auto" and kernel and not (kernel.scalable and auto_gamma):
             scaling = None
         if self._pairwise and scaling is not None:
@@ -110,7 +108,7 @@ class Supervised(Estimator):
             alphas = Alphas(tuple(map(float, self.alpha)))
         else:
             alphas = Alphas() if tuned else Alphas.given(self.alpha)
-        rest |= {"kinds": kinds, "find_gamma": bool(auto_gamma and kernel and kernel.gamma)}
+        rest |= {"kinds": schema.kinds, "find_gamma": bool(auto_gamma and kernel and kernel.gamma)}
         return Settings(outcome.family(tuned), kernel, alphas, scaling, **rest)
 
     def fit(self: Self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
@@ -149,13 +147,15 @@ class Supervised(Estimator):
         data, outcome = self._data(X, y, arrays.sample_weights(sample_weight, X), None, classes)
         data = replace(data, groups=labels.groups(groups, len(data)))
         progress = Progress(self.verbose)
-        settings = self._settings(outcome, schema.kinds)
+        settings = self._settings(outcome, schema)
         if settings.kernel and settings.kernel.precomputed:
             pairwise.check_precomputed(X, settings.kernel.is_distance)
         fits = make_fits(data, settings, rng, progress.track)
 
         models = tuple(each.model for each in fits)
-        alphas, basis = [model.expansion.alpha for model in models], models[0].basis
+        widths = [each.holdout.cases.Y.shape[1] for each in fits]
+        alphas = np.repeat([model.expansion.alpha for model in models], widths).tolist()
+        basis = models[0].basis
         scalings = {model.basis.features.scaling for model in models}
         one_alpha = len(set(alphas)) == 1 and not settings.alpha_per_target
         attributes |= {
@@ -175,9 +175,10 @@ class Supervised(Estimator):
             attributes |= _left_out(fits, data, outcome)
         if "unreached_" in attributes:
             attributes["transduction_"] = map_rows(partial(predicted, models, outcome), X)
-        progress.report(type(self).__name__, attributes, (describe(each, schema) for each in fits))
         histories = tuple(each.history for each in fits if each.history)
         self._adopt(Fitted(attributes, schema, outcome.shape, models, histories))
+        if self.verbose:
+            progress.report(type(self).__name__, attributes, self.summary().splitlines()[1:])
         return self
 
     def calibrate(self: Self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -243,26 +244,9 @@ class Supervised(Estimator):
 
     def _map(self, function: Callable[..., Array], X: Any, *arguments: Any) -> Any:
         """Check X, and apply ``function(models, outcome, *arguments, rows)`` to it in blocks."""
-        X, models = self._check_query(X), self._fitted.models
-        if (watch := self._fitted._watch) and not lazy.is_lazy(X):
-            watch.check(X)
+        X, models = self._watched(X), self._fitted.models
         on_rows = partial(function, models, self._outcome, *arguments)
         return map_rows(on_rows, X, models[0].expansion.targets.width)
-
-    @property
-    def feature_importances_(self) -> Array:
-        """Each column's share of the variation in the model's predictions.
-
-        It is the mean squared change when that column alone is taken from another row; for a
-        fixed kernel on numbers, the mean squared slope per standard deviation.
-
-        The shares sum to 1. They are computed when asked for, on a few hundred training rows.
-        """
-        self._check_fitted()
-        if not self._fitted.histories:
-            raise AttributeError("feature_importances_ needs features, not precomputed input.")
-        pairs = zip(self._fitted.models, self._fitted.histories, strict=True)
-        return np.mean([importances(model, past.sample) for model, past in pairs], axis=0)
 
 
 def _left_out(fits: list[Fit], data: Data, outcome: Outcome) -> dict[str, Array]:
@@ -272,13 +256,14 @@ def _left_out(fits: list[Fit], data: Data, outcome: Outcome) -> dict[str, Array]
     estimates = []
     for model, _, holdout, held_out, _, optimism in fits:
         rows, scores = holdout.cases.rows, held_out.at(holdout.cases.place)
-        if model.family.regression:  # the misses grow by what the choices have gained by chance
-            truth = model.family.response(holdout.cases.Y)
-            scores = scores._replace(plain=scores.plain + (optimism - 1) * (scores.plain - truth))
         if len(unused := np.setdiff1d(np.arange(len(data)), rows)):
             both = zip(scores, model.scores_in_blocks(data[unused].X), strict=True)
             scores = Scores(*map(np.vstack, both)).at(np.argsort(np.r_[rows, unused]))
-        estimates.append(model.family.estimate(scores))
+        estimates.append(guess := model.family.estimate(scores))
+        if isinstance(model.family, Gaussian):  # misses grow by what choices have gained by chance
+            stretched = guess[rows] + (optimism - 1) * (guess[rows] - holdout.cases.Y)
+            least = guess[rows] / 2 if isinstance(model.family, Poisson) else -np.inf
+            guess[rows] = model.family.within(np.maximum(stretched, least))
     found = {"loo_predictions_": outcome.answers(np.hstack(estimates))}
     return found if model.family.regression else found | {"loo_proba_": model.family.mean(scores)}
 

@@ -6,7 +6,7 @@
 | Placeholders and slips | The nearest end of the other values, and how far beyond that they lie |
 | Gaps | The median, and a flag |
 | Categories | One code for the learned distance; otherwise an indicator for each common level |
-| Dates | Time, and sines and cosines of the cycles that the data spans |
+| Dates | Time, sines and cosines of the cycles that the data spans, and the day of the month |
 """
 
 from dataclasses import replace
@@ -20,10 +20,12 @@ from .._core.features import (
     CODE,
     CODE_GAIN,
     CYCLE,
+    DAY_OF_MONTH,
     GAP,
     LEVEL,
     NUMBER,
     Features,
+    day_of_month,
     moments,
     reciprocal,
 )
@@ -34,7 +36,7 @@ from .._numerics.linalg import EPS
 
 _MOST_LEVELS = 100  # the commonest get an indicator, so memory never goes as rows × levels
 _NO_LEVEL = -(2.0**53)  # the code of a gap, which no real code will equal
-_MARGIN = 0.1  # of the training range; a little beyond it, features go flat
+_MARGIN = 0.1  # of the training range; a little beyond it, numbers go flat
 _BODY, _WILD = 0.9, 10  # a gulf so many times as wide as this share of the values leads to slips
 _WARP_GAIN = 0.02  # in correlation with the ranks; a warp that gains less is only a copy
 _DAY = 86400.0
@@ -49,12 +51,13 @@ def encode(sample: Sample, kinds: Array, scaling: str | None, codes: bool = Fals
     """
     X, weights = sample.X, sample.weights
     categorical = np.isin(kinds, ("category", "code"))
-    numeric, categories = np.flatnonzero(~categorical), np.flatnonzero(categorical)
+    is_number = ~categorical & (kinds != "ruled")
+    numeric, categories = np.flatnonzero(is_number), np.flatnonzero(categorical)
     gaps, fill = np.isnan(X), _medians(X[:, numeric])
     V = np.where(gaps[:, numeric], fill, X[:, numeric])
     numbers = Features.of(numeric, fill=fill)
     if scaling == "robust":
-        numbers = _robust(numbers, V, capped(weights), _MARGIN)
+        numbers = _robust(numbers, V, capped(weights), _MARGIN * (kinds[numeric] != "date"))
     elif scaling == "like units":  # a graph's penalty holds a fit down only where there are rows
         numbers = _in_like_units(_robust(numbers, V, capped(weights), 0.0))
     elif np.any(scaled := (kinds[numeric] == "date") | (scaling is not None)):
@@ -64,7 +67,7 @@ def encode(sample: Sample, kinds: Array, scaling: str | None, codes: bool = Fals
         numbers = replace(numbers, center=center, gain=gain)
 
     some_gaps = gaps.any(axis=0) & ~gaps.all(axis=0)
-    parts = [numbers, Features.of(np.flatnonzero(some_gaps & ~categorical), GAP)]
+    parts = [numbers, Features.of(np.flatnonzero(some_gaps & is_number), GAP)]
     parts += [_cycles(j, X[~gaps[:, j], j]) for j in np.flatnonzero(kinds == "date").tolist()]
     if codes:
         parts.insert(0, Features.of(categories, CODE, fill=_NO_LEVEL, gain=CODE_GAIN))
@@ -79,7 +82,7 @@ def _medians(X: Array) -> Array:
     return np.nan_to_num(rising[(known - 1) // 2, np.arange(X.shape[1])])
 
 
-def _robust(numbers: Features, V: Array, weights: Array, margin: float) -> Features:
+def _robust(numbers: Features, V: Array, weights: Array, margin: Array | float) -> Features:
     """Standardise so that no few values, now or later, can take over the distance.
 
     Wild values are pulled in. Where there are several, a further feature tells them apart.
@@ -166,7 +169,7 @@ def indicators(column: int, codes: Array, weight: float = 1.0) -> Features:
 
 
 def _cycles(column: int, times: Array) -> Features:
-    """Return a sine and a cosine for each harmonic that recurs, and that the times do not alias."""
+    """Return the harmonics and the day of the month, where they recur and the times vary."""
     span = np.ptp(times) if len(times) else 0.0
     rates = [
         2 * np.pi * harmonic / period
@@ -176,4 +179,7 @@ def _cycles(column: int, times: Array) -> Features:
         if span > 1.2 * period and abs(np.exp(2j * np.pi * times / period).mean()) < 0.98
     ]
     steps = {"gain": np.repeat(rates, 2), "parameter": np.tile([0, np.pi / 2], len(rates))}
-    return Features.of(np.full(2 * len(rates), column), CYCLE, fill=times.min(initial=0.0), **steps)
+    fill = times.min(initial=0.0)
+    waves = Features.of(np.full(2 * len(rates), column), CYCLE, fill=fill, **steps)
+    days = Features.of(np.array([column]), DAY_OF_MONTH, fill=fill, weight=2.5)
+    return waves + days if span > 70 * _DAY and day_of_month(times).std() > 0.1 else waves

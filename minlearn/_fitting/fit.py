@@ -7,18 +7,29 @@ import numpy as np
 
 from .._core import Track, limits
 from .._core.basis import Basis, penalty_for
+from .._core.blend import least_squares_share
 from .._core.data import Data
-from .._core.families import Family, Scores
-from .._core.features import moments
+from .._core.families import BoxCox, Family, Logistic, Poisson, Scores
+from .._core.features import Features, moments
 from .._core.holdout import Holdout, capped
 from .._core.model import Model
+from .._core.neighbors import Kept
 from .._core.sample import Sample
 from .._core.targets import Centered, OutputDistances, Targets
-from .._numerics import threads
-from .._solvers.problem import Loss, Problem
+from .._numerics import Array, threads
+from .._solvers.problem import Loss, Problem, Solution
 from .._solvers.routes import as_in_the_paper
-from .._solvers.tuning import Alphas
-from . import bandwidth, calibration, logistic, many_rows, metric_learning, references, sampling
+from . import (
+    bandwidth,
+    calibration,
+    effects,
+    encoding,
+    many_rows,
+    metric_learning,
+    references,
+    sampling,
+    trends,
+)
 from .cross_validation import cross_validate
 from .metric_learning import Metric
 from .plan import Plan, Settings
@@ -36,14 +47,42 @@ class Fit(NamedTuple):
     optimism: float  # true errors over the held-out ones; 1 if the user gave or listed alpha
 
 
+class _Draft(NamedTuple):
+    """The distance terms, before they meet the effects."""
+
+    model: Model
+    problem: Problem
+    solution: Solution
+    held_out: Array  # the terms' sum for the solution's holdout
+    metric: Metric
+    details: dict[str, Any]
+
+
 def fit(data: Data, settings: Settings, rng: np.random.Generator, track: Track) -> list[Fit]:
     """Fit one model; or, with `alpha_per_target`, one for each target on the same basis."""
-    seed, rule, details = int(rng.integers(2**32)), settings.references, {}
+    seed, plan = int(rng.integers(2**32)), Plan.of(data, settings, rng)
+    if plan.stacked:
+        return [_stacked(plan, seed, rng, track)]
+    fits = []
+    for draft in _distance_terms(plan, seed, rng, track):
+        model, holdout = draft.model, draft.solution.holdout
+        scores = Scores.of(draft.held_out)
+        if plan.effects:
+            family = _with_effects(plan, model.family)
+            learned = _effects(plan, family, draft.metric.used, track)
+            model = replace(model, family=family, linked=learned.terms)
+            scores = Scores(
+                draft.held_out, learned.held_out[learned.holdout.holding(holdout.first_rows)]
+            )
+        fits.append(_finished(plan, draft, model, holdout, scores, draft.problem.sample, track))
+    return fits
 
-    # 1. Sample the rows, and decide what to do.
-    plan = Plan.of(data, settings, rng)
 
-    # 2. Learn whether to warp the target, and how to measure the distance between rows.
+def _distance_terms(plan: Plan, seed: int, rng: np.random.Generator, track: Track) -> list[_Draft]:
+    """Fit the least-squares part of each model."""
+    settings, details = plan.settings, {}
+
+    # 1. Learn whether to warp the target, and how to measure the distance between rows.
     family, metric = settings.family, metric_learning.unlearned(plan)
     if metric is None:
         with threads.one_blas_thread():
@@ -52,52 +91,106 @@ def fit(data: Data, settings: Settings, rng: np.random.Generator, track: Track) 
             metric = lesson.learn(family, track)
     alphas = settings.alphas.around(metric.alpha)
 
-    # 3. Choose the references, and the kernel's width.
-    if rule.size == "cv":
+    # 2. Choose the references, and the kernel's width.
+    if settings.references.size == "cv":
         everything = _problem(plan, family, metric, plan.sample, plan.sample.whole)
         details["cv_results_"] = results = cross_validate(everything, settings, rng, track)
         plan = replace(plan, n_references=int(results["n_references"][results["mse"].argmin()]))
-    problem = _problem(plan, family, metric, _references(plan, metric, rng), plan.route == "exact")
+    chosen = _references(plan, metric, rng)
+    problem = _problem(plan, family, metric, chosen, plan.route == "exact")
     if settings.find_gamma:
         problem, n_widths = bandwidth.choose(problem, plan, track)
         metric = metric._replace(n_weights=metric.n_weights + n_widths)
     if plan.local:
-        problem, alphas = many_rows.global_stage(problem, alphas)
+        alphas = many_rows.global_alphas(problem, alphas)
 
-    # 4. Fit the terms, and calibrate them.
-    apart = settings.alpha_per_target and plan.sample.Y.shape[1] > 1
-    with threads.one_blas_thread(plan.local):
-        parts = problem.by_target() if apart else [problem]
-        fits = [_solve(plan, part, alphas, metric, seed, track) for part in parts]
-    return [each._replace(details=details | each.details) for each in fits]
+    # 3. Solve, keeping the scores of the rows that are held out.
+    apart, drafts = settings.alpha_per_target and plan.sample.Y.shape[1] > 1, []
+    for part in problem.by_target() if apart else [problem]:
+        with threads.one_blas_thread(plan.local):
+            solution = settings.solve(part, alphas, track)
+            part = as_in_the_paper(part) if plan.outputs and not solution.alpha else part
+            model = Model(family, part.term(solution), kept=_kept(plan, chosen))
+            held_out = part.loss.targets.decode_known(solution.held_out)
+            if plan.local:
+                rest = solution.holdout, part, metric.alpha, seed, track
+                model, held_out = many_rows.corrected(model, held_out, *rest)
+        drafts.append(_Draft(model, part, solution, held_out, metric, details))
+    return drafts
 
 
-def _solve(
-    plan: Plan, problem: Problem, alphas: Alphas, metric: Metric, seed: int, track: Track
-) -> Fit:
-    """Fit each term in turn, keeping the scores that they give to rows that are held out."""
-    solution = plan.settings.solve(problem, alphas, track)
-    if plan.outputs and not solution.alpha:
-        problem = as_in_the_paper(problem)
-    holdout, targets = solution.holdout, problem.loss.targets
-    model = Model(targets.family, problem.term(solution))
-    held_out = Scores.of(targets.decode_known(solution.held_out))
-    if plan.log_odds:
-        model, held_out = logistic.with_log_odds(model, held_out, holdout, problem, plan, track)
-    if plan.local:
-        rest = problem, metric.alpha, seed, track
-        model, held_out = many_rows.corrected(model, held_out, holdout, *rest)
-    model = calibration.finished(model, held_out, holdout, problem, plan, metric.n_weights)
-    history = History.start(plan, problem, model, solution.equations, metric.n_weights)
-    if plan.route == "exact":
-        model = _in_given_order(model, problem.sample)
-    details = dict(solution.details or {})
+def _with_effects(plan: Plan, family: Any) -> Family:
+    """Return the family of the whole model, given that of its distance terms."""
+    family = Poisson(base=family) if plan.poisson else family
+    family = replace(family, biased=True) if isinstance(family, Logistic) else family
+    return replace(family, alone=plan.settings.rules.binding)
+
+
+def _features(plan: Plan, used: Array | None) -> Features:
+    """Encode the columns that are `used`, or all, for effects. A ruled date has no cycles."""
+    kinds, ruled = plan.settings.kinds, plan.signs != 0
+    kinds = np.where(ruled & (kinds == "date"), "number", kinds)
+    features = encoding.encode(plan.sample, kinds, "robust", codes=True)
+    return features if used is None else features[np.flatnonzero((used | ruled)[features.source])]
+
+
+def _effects(plan: Plan, family: Family, used: Array | None, track: Track) -> effects.Learned:
+    pairs = plan.settings.rules.interactions != "no_interactions"
+    return effects.learn(plan.sample, family, _features(plan, used), plan.signs, pairs, track)
+
+
+def _stacked(plan: Plan, seed: int, rng: np.random.Generator, track: Track) -> Fit:
+    """Keep monotone rules: fit the effects, then the other columns' distance to what is left."""
+    sample, family = plan.sample, _with_effects(plan, plan.settings.family)
+    learned = _effects(plan, family, None, track)
+    case = learned.holdout.holding(sample.rows)
+    response, curvature = family.working(family.outputs(sample.Y), linked := learned.held_out[case])
+    second = plan.on_residuals(response - linked, sample.row_weights * curvature)
+    (draft,) = _distance_terms(second, seed, rng, track)
+
+    holdout, plain = draft.solution.holdout, np.nan_to_num(draft.held_out)
+    misses = holdout.cases.mean()[:, 0]
+    counts = holdout.weights * (len(holdout) / holdout.weights.sum())
+    weight = 1 - least_squares_share(misses - plain[:, 0], misses, counts)
+    model = replace(draft.model, family=family, linked=learned.terms, stacked=weight)
+    at, first = np.unique(learned.holdout.holding(holdout.first_rows), return_index=True)
+    scores = model.summed([plain[first]], [learned.held_out[at]])
+    return _finished(plan, draft, model, learned.holdout[at], scores, sample, track)
+
+
+def _finished(
+    plan: Plan, draft: _Draft, model: Model, holdout: Holdout, scores: Scores, sample: Sample,
+    track: Track,
+) -> Fit:  # fmt: skip
+    """Calibrate a model on its held-out `scores`, and keep what later calls will need."""
+    problem, n_weights, targets = draft.problem, draft.metric.n_weights, model.expansion.targets
+    model = calibration.finished(model, scores, holdout, sample, plan, n_weights, track)
+    if plan.bounded and "date" in plan.settings.kinds:
+        relative = isinstance(model.family, (BoxCox, Poisson))
+        features = _features(plan, draft.metric.used)
+        found = trends.find(sample, features, plan.settings.kinds, plan.signs, relative)
+        model = replace(model, trends=found)
+    history = History.start(plan, sample, problem.exact, model, draft.solution.equations, n_weights)
+    if problem.exact:
+        model = _in_given_order(model, sample)
+    details = draft.details | (draft.solution.details or {})
     if isinstance(targets, OutputDistances):
         details["output_references_"] = targets.points[targets.columns]
     elif plan.settings.outputs:
-        details["output_references_"] = np.array([plan.sample.Y.min(0), plan.sample.Y.max(0)])
-    optimism = 1.0 if plan.settings.alphas.values else plan.optimism(metric.n_weights, True)
-    return Fit(model, history, holdout, held_out, details, optimism)
+        ends = np.array([plan.sample.Y.min(0), plan.sample.Y.max(0)])
+        details["output_references_"] = np.eye(n) if (n := plan.data.n_classes) else ends
+    optimism = 1.0 if plan.settings.alphas.values else plan.optimism(n_weights, True)
+    return Fit(model, history, holdout, scores, details, optimism)
+
+
+def _kept(plan: Plan, references: Sample) -> Kept:
+    """Choose the rows among which neighbours are found. Centres are no rows, so others stand in."""
+    if plan.settings.references.method == "centers":
+        return Kept.of(plan.pool.last(limits.MOST_REFERENCES))
+    if plan.kernel and plan.kernel.precomputed:
+        rows = references.rows[references.first]
+        return Kept(None, np.arange(len(rows)), np.sort(rows) if plan.route == "exact" else rows)
+    return Kept.of(plan.pool if plan.local else references)
 
 
 def _references(plan: Plan, metric: Metric, rng: np.random.Generator) -> Sample:
@@ -149,8 +242,5 @@ def _in_given_order(model: Model, sample: Sample) -> Model:
         basis = replace(basis, points=basis.points[order])
     else:
         basis = basis.on(basis.rows[order])
-
-    def ordered(term: Any) -> Any:
-        return replace(term, basis=basis, coef=term.coef[order])
-
-    return replace(model, expansion=ordered(model.expansion), linked=(*map(ordered, model.linked),))
+    term = replace(model.expansion, basis=basis, coef=model.expansion.coef[order])
+    return replace(model, expansion=term)

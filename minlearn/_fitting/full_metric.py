@@ -3,6 +3,8 @@
 Rotated copies of the numbers join the radial terms, and the likelihood decides their share.
 """
 
+from itertools import repeat
+
 import numpy as np
 
 from .._core import Track, limits
@@ -77,7 +79,7 @@ def offer(rows: Rows, at: Weights, prior: Prior, track: Track) -> tuple[Array, W
     center.columns[0, numbers] /= 2
     sources = np.r_[prior.sources, np.full(n_new, len(prior.relevance))]
     second = Prior(center, sources, np.r_[0.3 * prior.relevance, 2.0], 0.0, prior.square_power)
-    columns, scalars = maximize(blocks, second, _STEPS, track)[0]
+    columns, scalars = maximize(repeat(blocks), second, _STEPS, track)[0]
     straight = np.sum(columns[0, numbers] * rows.Z[:, numbers].var(axis=0))
     rotated = columns[0, -1] * V.var(axis=0).sum()
     if rotated < _LEAST_SHARE * (straight + rotated):

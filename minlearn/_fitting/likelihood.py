@@ -14,6 +14,7 @@ and shares them among the cores. Each step costs one Cholesky and one inverse a 
 """
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from operator import methodcaller
 from typing import NamedTuple
@@ -123,10 +124,22 @@ class Rows:
     n_codes: int
 
     def parts(self, fewest: int = 1) -> list[Array]:
-        """Deal the rows into blocks: one, or an even number, to suit two cores."""
-        count = max(fewest, math.ceil(len(self.Z) / limits.BLOCK_ROWS))
+        """Deal the first rows into blocks: one, or an even number, to suit two cores."""
+        return self._deal(self.cells, 0, fewest)
+
+    def _deal(self, turns: Array, first: int, fewest: int = 1) -> list[Array]:
+        at = np.flatnonzero((first <= turns) & (turns < first + limits.LEARNING_ROWS))
+        count = max(fewest, math.ceil(len(at) / limits.BLOCK_ROWS))
         count += count % 2 if count > 1 else 0
-        return [np.flatnonzero(self.cells % count == first) for first in range(count)]
+        return [at[turns[at] % count == k] for k in range(count)]
+
+    def fresh(self) -> Iterator[list[Block]]:
+        """Yield the blocks of one step after another, dealt anew until every row has had a turn."""
+        rng, n_cells = np.random.default_rng(0), self.cells.max() + 1
+        while True:
+            turns = rng.permutation(n_cells)[self.cells]
+            for first in range(0, max(n_cells - limits.LEARNING_ROWS, 0) + 1, limits.LEARNING_ROWS):
+                yield [self.block(part) for part in self._deal(turns, first)]
 
     def block(self, part: Array, extra: Array | None = None) -> Block:
         """Return a block of these rows, perhaps with further features."""
@@ -186,10 +199,15 @@ class Prior:
 
 
 def maximize(
-    blocks: list[Block], prior: Prior, steps: int, track: Track = untracked
+    feed: Iterable[list[Block]],
+    prior: Prior,
+    steps: int,
+    track: Track = untracked,
+    evidence: float = 1.0,
 ) -> tuple[Weights, float]:
     """Return the weights after so many steps, and about how many of them the data has set.
 
+    Each step takes its blocks from the `feed`, and counts them `evidence` times against the prior.
     The steps are Adam's (Kingma and Ba, 2015) with a short memory. Slopes here differ by orders of
     magnitude, so it gets further in 14 steps than L-BFGS does in 22; and it has no line search
     that rounding could tip.
@@ -197,12 +215,12 @@ def maximize(
     x, mean, square = (np.zeros(prior.size) for _ in range(3))
     strides = np.where(np.arange(prior.size) < 10, _STRIDE / _LEVEL_DEVIATION, _STRIDE)
     sound = x
-    for t in track(range(1, steps + 1), "Learning the distance"):
+    for t, blocks in zip(track(range(1, steps + 1), "Learning the distance"), feed, strict=False):
         costs = threads.each(methodcaller("cost", prior.weights(x)), blocks)
         if None in costs:  # not definite, to rounding
             x = sound
             break
-        slopes = prior.pull_back(np.sum([cost[1] for cost in costs], axis=0)) + x
+        slopes = prior.pull_back(np.sum([cost[1] for cost in costs], axis=0)) + x / evidence
         mean, square = 0.5 * mean + 0.5 * slopes, 0.7 * square + 0.3 * slopes**2
         # The 1 is the prior's curvature. The second half of the steps shrink towards zero.
         step = mean / (1 - 0.5**t) / (np.sqrt(square / (1 - 0.7**t)) + 1)

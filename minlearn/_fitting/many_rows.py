@@ -1,8 +1,7 @@
 """The default MLM past a few thousand rows: a small global fit, and corrections to it.
 
 More references cost their square, and still lose the fine detail. So the global fit has few, and
-explicit columns for the additive term. Its residuals are then fitted by local solves, and by the
-levels of coarse columns. Each correction is kept only if it helps on held-out rows.
+its residuals are fitted by local solves, which are kept only if they help on held-out rows.
 """
 
 from dataclasses import replace
@@ -11,23 +10,20 @@ import numpy as np
 
 from .._core import Track, limits
 from .._core.data import map_rows
-from .._core.families import Scores
-from .._core.features import reciprocal
 from .._core.holdout import Holdout, capped
 from .._core.kernels import Learned
 from .._core.model import Model
-from .._core.ramps import Ramps
+from .._core.neighbors import Kept
 from .._core.sample import Sample
-from .._core.terms import Term, coordinates
+from .._core.terms import coordinates
 from .._numerics import Array, splines, threads
 from .._numerics.forest import Forest
 from .._numerics.memory import require, spans
-from .._solvers import levels, local
+from .._solvers import local
 from .._solvers.problem import Problem
 from .._solvers.tuning import Alphas
 from .likelihood import Block, Prior, Weights, maximize
 
-_RAMPS, _RAMPS_EACH = 300, 48  # in all, and for one feature; each costs as much as a reference
 _LEAST_GAIN = 0.002  # of the squared error; a correction that gains less is not worth its size
 _LEARNING_LEAVES, _STEPS = 6, 8  # for the residuals' distance; twice the leaves for labels
 # With fewer, the residuals look like noise to the learner, and the leaves keep the global distance.
@@ -35,23 +31,11 @@ _ROWS_PER_REFERENCE = 4
 
 
 @threads.one_blas_thread()
-def global_stage(problem: Problem, alphas: Alphas) -> tuple[Problem, Alphas]:
-    """Add columns for the additive term, most of them where that term is largest."""
-    basis, kernel = problem.basis, problem.basis.kernel
-    assert isinstance(kernel, Learned) and alphas.start
-    Z, (_, _, slopes, _, caps) = basis.features(problem.sample.X[-20_000:]), kernel.weights
-    lengths = np.minimum(np.abs(Z - np.roll(Z, 1, axis=0)), caps).mean(axis=0)
-    # The learner saw too few rows to find fine detail, so all features share 2% more.
-    sizes = np.where(slopes > 0, slopes * lengths + 0.02 * kernel.amplitudes.sum() / len(caps), 0)
-    counts = np.round(_RAMPS * np.sqrt(sizes) / np.sqrt(sizes).sum()).clip(max=_RAMPS_EACH)
-    ramps = Ramps.at_quantiles(Z, counts.astype(int), np.isfinite(caps))
-    slopes = (sizes * reciprocal(lengths) + 1e-12)[ramps.feature]
-    variances = slopes * np.where(ramps.width > 0, 2 * ramps.width, caps[ramps.feature])
-    basis = replace(basis, ramps=ramps, ramp_variances=variances)
-    # A search would gain nothing on this alpha, unless it must cover the groups' own intercepts.
+def global_alphas(problem: Problem, alphas: Alphas) -> Alphas:
+    """Set the global fit's ``alpha``. It is searched for only if it must cover groups' effects."""
+    assert alphas.start
     alpha = _unexplained(problem, alphas.start)
-    alphas = Alphas((alpha,)) if problem.sample.groups is None else alphas.around(alpha)
-    return replace(problem, basis=basis), alphas
+    return Alphas((alpha,)) if problem.sample.groups is None else alphas.around(alpha)
 
 
 def _unexplained(problem: Problem, noise: float) -> float:
@@ -67,9 +51,9 @@ def _unexplained(problem: Problem, noise: float) -> float:
 
 
 def corrected(
-    model: Model, held_out: Scores, holdout: Holdout, problem: Problem, noise: float | None,
+    model: Model, held_out: Array, holdout: Holdout, problem: Problem, noise: float | None,
     seed: int, track: Track,
-) -> tuple[Model, Scores]:  # fmt: skip
+) -> tuple[Model, Array]:  # fmt: skip
     """Fit the global stage's residuals, and correct its held-out scores to match.
 
     `noise` is the ``alpha`` that was learned with the global distance.
@@ -81,40 +65,15 @@ def corrected(
     require(len(cases) * size, "Fitting locally", "Set n_references, to fit only globally.")
     Z = map_rows(problem.basis.features, cases.X)
     fitted = np.vstack(threads.each(lambda at: model.expansion(Z[at], Z[at]), spans(len(Z), 1024)))
-    rows = Sample.unmerged(
-        Z, cases.mean(response) - fitted, capped(cases.weights), everything.groups
-    )
-    held = cases.place[np.searchsorted(cases.rows, holdout.cases.rows[holdout.cases.first])]
-    misses = np.nan_to_num(holdout.cases.mean(response) - held_out.plain)
-    influence, scores, features = (
-        misses - rows.Y[held],
-        held_out.plain.copy(),
-        problem.basis.features,
-    )
-    kept: list[Term] = []
+    residuals, weights = cases.mean(response) - fitted, capped(cases.weights)
+    rows = Sample.unmerged(Z, residuals, weights, everything.groups)
+    held = everything.holding(holdout.first_rows)
+    misses = np.nan_to_num(holdout.cases.mean(response) - held_out)
+    influence = misses - residuals[held]
 
     def product(a: Array, b: Array) -> float:
         return float(np.einsum("i,ij,ij->", holdout.weights, a / unit, b / unit))
 
-    def helps(step: Array) -> bool:
-        return product(misses - step, misses - step) < (1 - _LEAST_GAIN) * product(misses, misses)
-
-    def keep(correction: Term, change: Array, step: Array) -> None:
-        """Take its `change` from all the rows' residuals, and its `step` from the held-out ones."""
-        kept.append(correction)
-        rows.Y[:] -= change
-        misses[:] -= step
-        scores[:] += step
-
-    def by_levels(candidates: list[tuple[int, ...]]) -> None:
-        for columns in candidates:
-            effects, change = levels.effects(rows, cases.X, columns)
-            if helps(change[held]):
-                keep(effects, change, change[held])
-
-    # Categories go first. Numbers go last, since a smooth fit serves their values' neighbours too.
-    categories = features.source[: features.n_codes]
-    by_levels(levels.recurring(cases.X, categories))
     alpha, n_leaves = noise, _LEARNING_LEAVES * (1 if model.family.regression else 2)
     if len(problem.sample) > _ROWS_PER_REFERENCE * len(problem.Z):
         kernel, alpha = _local_distance(replace(rows, Y=rows.Y / unit), kernel, n_leaves, seed)
@@ -125,12 +84,12 @@ def corrected(
     finer = leverage / (leverage + np.abs(influence).sum() / (np.abs(misses).sum() or 1.0) + 1e-12)
     step = change[held] + (0.6 * finer * influence if rows.groups is None else 0)
     share = min(max(product(misses, step) / (product(step, step) or 1.0), 0.0), 1.0)
-    if helps(share * step):
-        leaves = replace(leaves, coef=share * leaves.coef, intercepts=share * leaves.intercepts)
-        keep(leaves, share * change, share * step)
-    by_levels(levels.recurring(cases.X, np.setdiff1d(features.source, categories)))
-    by_levels(levels.pairs(cases.X, np.unique(features.source), rows.Y / unit))
-    return replace(model, corrections=tuple(kept)), held_out._replace(plain=scores)
+    left = misses - share * step
+    if product(left, left) >= (1 - _LEAST_GAIN) * product(misses, misses):
+        return model, held_out
+    leaves = replace(leaves, coef=share * leaves.coef, intercepts=share * leaves.intercepts)
+    model = replace(model, corrections=(leaves,), kept=Kept(None, cases.place, cases.rows))
+    return model, held_out + share * step
 
 
 def _local_distance(
@@ -144,14 +103,19 @@ def _local_distance(
     for weights, size in zip(columns, (sizes**2, sizes), strict=False):
         weights[plain] += 0.15 * max(np.sum(weights * size), 1) / plain.sum() / size[plain]
     E = coordinates(rows.X, Learned(columns, kernel.amplitudes))
-    forest, unit, blocks = Forest.grow(E, 1, limits.LEAF_ROWS, seed + 1), rows.weights.mean(), []
-    for leaf in np.unique(np.linspace(0, len(forest.edges) - 2, n_leaves).astype(int)):
-        part = local.subset(rows, forest.rows(leaf))
-        blocks.append(Block(part.X, part.Y, part.weights / unit, part.groups, None))
+    forest, unit = Forest.grow(E, 1, limits.LEAF_ROWS, seed + 1), rows.weights.mean()
+    n_all = len(forest.edges) - 1
+    first = np.unique(np.linspace(0, n_all - 1, n_leaves).astype(int))
+
+    def blocks(step: int) -> list[Block]:
+        """Each step takes other leaves, from all over the tree."""
+        parts = (local.subset(rows, forest.rows(k)) for k in (first + step) % n_all)
+        return [Block(part.X, part.Y, part.weights / unit, part.groups, None) for part in parts]
+
     # Residuals vary over half the length, and have little of the additive or linear left.
     center = Weights(columns * np.array([[4], [2], [0.3], [0.3], [1]]), np.full(6, 0.3))
     prior = Prior(center, np.arange(len(sizes)), np.full(len(sizes), 0.7), 0.4)
     # Keep two digits, or rounding in the residuals would move rows from one leaf to another.
-    parts = map(np.frexp, maximize(blocks, prior, _STEPS)[0])
+    parts = map(np.frexp, maximize(map(blocks, range(_STEPS)), prior, _STEPS)[0])
     at = Weights(*(np.ldexp(np.round(64 * fraction) / 64, power) for fraction, power in parts))
     return at.kernel(), at.alpha * unit

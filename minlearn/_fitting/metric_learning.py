@@ -6,6 +6,7 @@ table, warp a skewed target, maximise the `likelihood`, and add a full metric wh
 """
 
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +14,13 @@ from scipy.linalg import block_diag
 
 from .._core import Track, limits
 from .._core.families import BoxCox, Family
-from .._core.features import CODE, UNCHANGED, Features, moments, reciprocal
+from .._core.features import UNCHANGED, Features, moments, reciprocal
 from .._core.holdout import Holdout, capped
 from .._core.kernels import Kernel
 from .._core.sample import Sample, sorted_order
-from .._numerics import Array, linalg
+from .._numerics import Array
 from .._numerics.distances import SQUARES
-from .._numerics.memory import dense
-from . import encoding, full_metric, sampling
+from . import encoding, full_metric, sampling, screening
 from .likelihood import Prior, Rows, Weights, maximize
 from .plan import Plan
 
@@ -28,7 +28,7 @@ _CAP = 2**0.5  # two levels of a category lie as far apart as two standardised n
 _WARP_EVIDENCE = 5.0  # the log of the odds that a warp must have in its favour
 _CHANCE_GAIN = 0.4  # in log likelihood, about what the weights of a column gain by chance alone
 _STEPS = 14  # more only begin to fit the noise
-_MOST_SCREENED = 100  # columns of a wide table; each costs a pass over it
+_MOST_POOLED = 200  # of the features that share one weight, so many stand for all
 
 
 class Metric(NamedTuple):
@@ -38,6 +38,7 @@ class Metric(NamedTuple):
     kernel: Kernel
     alpha: float | None = None  # a good first guess
     n_weights: float = 0.0  # about how many the rows have set
+    used: Array | None = None  # of a wide table, the columns that stand out from the rest
 
 
 def unlearned(plan: Plan) -> Metric | None:
@@ -58,24 +59,39 @@ class Lesson:
     rows: Rows
     prior: Prior
     unit: float  # the mean weight of a row
+    used: Array | None  # of a wide table, the columns that stand out
+    stand_ins: Array  # for each feature, the one among the rows' whose weights it takes
 
     @classmethod
     def of(cls, plan: Plan, seed: int) -> "Lesson":
         """Choose the rows, and encode the columns that vary in them."""
         kernel, family = plan.kernel, plan.settings.family
-        chosen = _learning_rows(plan.sample, seed, labels=not family.regression)
+        chosen = _learning_rows(plan.sample, seed)
         chosen, cells = _halved(chosen) if chosen.replicates else (chosen, np.arange(len(chosen)))
         features = encoding.encode(plan.pool, plan.settings.kinds, "robust", codes=True)
         varying = np.flatnonzero(np.ptp(features(chosen.X), axis=0))
         features = features[varying if len(varying) else np.arange(1)]
         radial = kernel is None or kernel.norm is not None
         if radial and len(features.source) <= limits.WARPED_COLUMNS:
-            features = encoding.with_warps(features, chosen.X)
+            features = encoding.with_warps(features, chosen.X[: limits.EXACT_ROWS])
         groups = None if chosen.groups is None else chosen.groups[chosen.first]
         Z, unit = features(chosen.X), float((weights := capped(chosen.weights)).mean())
-        rows = Rows(Z, chosen.mean(), weights / unit, groups, cells, family, features.n_codes)
-        prior = _prior(rows, _sources(features, rows), all_terms=kernel is None)
-        return cls(plan, replace(features, scaling="learned"), rows, prior, unit)
+        used = screening.outstanding(features, plan.sample)
+        sources = (
+            features.source
+            if used is None
+            else np.where(used[features.source], features.source, -1)
+        )
+        stand_ins, pooled = np.arange(len(sources)), np.flatnonzero(sources < 0)
+        stride = len(pooled) // _MOST_POOLED + 1
+        stand_ins[pooled] = pooled[np.arange(len(pooled)) // stride * stride]
+        seen, stand_ins = np.unique(stand_ins, return_inverse=True)
+        Y = chosen.mean()
+        rows = Rows(
+            Z.take(seen, axis=1), Y, weights / unit, groups, cells, family, features.n_codes
+        )
+        prior = _prior(rows, sources[seen], all_terms=kernel is None)
+        return cls(plan, replace(features, scaling="learned"), rows, prior, unit, used, stand_ins)
 
     def likeliest_warp(self) -> BoxCox | None:
         """Compare Box-Cox powers by their likelihoods, which one factorisation gives for all."""
@@ -102,7 +118,7 @@ class Lesson:
             rows = replace(rows, Y=(Y - mean) * reciprocal(spread))
         at, n_weights = _maximize(rows, self.prior, track)
         rotates = kernel is None or kernel.norm == SQUARES
-        numbers = 1 < rows.Z.shape[1] - rows.n_codes <= limits.WEIGHTED_COLUMNS
+        numbers = 1 < len(features.source) - rows.n_codes <= limits.WEIGHTED_COLUMNS
         enough = rows.cells.max() + 1 >= limits.FEWEST_FOR_FULL_METRIC
         if (
             rotates
@@ -111,18 +127,22 @@ class Lesson:
             and (taken := full_metric.offer(rows, at, self.prior, track))
         ):
             features, at = replace(features, mixing=taken[0]), taken[1]
+        else:
+            columns = at.columns.copy()
+            columns[:4] /= np.bincount(self.stand_ins)
+            at = at._replace(columns=columns.take(self.stand_ins, axis=1))
         if kernel is None:
-            return Metric(features, at.kernel(), at.alpha * self.unit, n_weights)
-        return Metric(_as_scaling(features, at, self.plan.pool, kernel), kernel, None, n_weights)
+            return Metric(features, at.kernel(), at.alpha * self.unit, n_weights, self.used)
+        features = _as_scaling(features, at, self.plan.pool, kernel)
+        return Metric(features, kernel, None, n_weights, self.used)
 
 
-def _learning_rows(sample: Sample, seed: int, labels: bool) -> Sample:
+def _learning_rows(sample: Sample, seed: int) -> Sample:
     """Take the rare rows, then random ones. Sorting first makes the rows' order irrelevant."""
     rare = sampling.rare(sample)
-    fewest = 2 if labels and len(sample) >= 2 * limits.LEARNING_ROWS else 1
-    size = limits.LEARNING_ROWS * min(fewest + len(sample) // limits.ROWS_FOR_MORE_LEARNING, 4)
+    size = limits.LEARNING_ROWS * _STEPS
     size = max(min(size, limits.LEARNING_ENTRIES // sample.X.shape[1]), limits.BLOCK_ROWS)
-    near = sample.last(4 * size)
+    near = sample.last(2 * size)
     order = sorted_order(near.X)[np.random.default_rng(seed).permutation(len(near))]
     order += len(sample) - len(near)
     return sample[np.r_[rare, order[~np.isin(order, rare)]][:size]]
@@ -135,44 +155,17 @@ def _halved(rows: Sample) -> tuple[Sample, Array]:
     return replace(rows, X=rows.X[halves // 2], place=place)[: len(cells)], cells
 
 
-def _sources(features: Features, rows: Rows) -> Array:
-    """Number the features by their relevance. A wide table's unremarkable ones share −1."""
-    sources = features.source
-    if len(np.unique(sources)) <= limits.WEIGHTED_COLUMNS:
-        return sources
-    numbers = slice(features.n_codes, None)
-    kept = sources[numbers][_significant(rows.Z[:, numbers], rows.Y)]
-    return np.where(np.isin(sources, kept) | (features.kind == CODE), sources, -1)
-
-
-def _significant(U: Array, Y: Array) -> Array:
-    """Select columns forwards, while one or its square explains more of Y than chance would."""
-    n, d = U.shape
-    V, Y, chosen = dense(np.c_[U, (U - U.mean(axis=0)) ** 2]), dense(Y - Y.mean(axis=0)), []
-    V -= V.mean(axis=0)
-    least = 1e-6 * linalg.squared_norms(V.T)  # what is left of a column that the others span
-    chance = 2 * np.log(2 * d * Y.shape[1]) + 2  # the largest of so many χ², with room to spare
-    for used in range(min(_MOST_SCREENED, n // 4)):
-        sizes, unexplained = linalg.squared_norms(V.T), linalg.squared_norms(Y.T)
-        shares = linalg.matmul(V.T, Y) ** 2 * reciprocal(unexplained + 1e-9 * n)
-        shares = shares.max(axis=1) * reciprocal(np.where(sizes > least, sizes, 0.0))
-        best = int(np.argmax(shares >= shares.max() * (1 - 1e-9)))  # ties ignore rounding
-        if (n - used) * shares[best] < chance:
-            break
-        chosen.append(best % d)
-        axis = V[:, best : best + 1] / np.sqrt(sizes[best])
-        for A in (V, Y):
-            linalg.matmul(axis, linalg.matmul(axis.T, A), add_to=A, scale=-1.0)
-    return np.unique(np.array(chosen, dtype=np.intp))
-
-
 def _maximize(rows: Rows, prior: Prior, track: Track) -> tuple[Weights, float]:
     """Do as `maximize` does; but on few rows, pull the weights together unless they gain enough."""
-    blocks, n_columns = [rows.block(part) for part in rows.parts()], len(prior.relevance)
-    at, n_set = maximize(blocks, prior, _STEPS, track)
+    # The steps remember only their last few blocks, so further rows count as their square root.
+    evidence, n_columns = max(len(rows.Z) / limits.LEARNING_ROWS, 1) ** 0.5, len(prior.relevance)
+    at, n_set = maximize(rows.fresh(), prior, _STEPS, track, evidence)
     if len(rows.Z) >= limits.ROWS_PER_COLUMN * n_columns:
         return at, n_set
-    even = maximize(blocks, replace(prior, relevance=0 * prior.relevance, own=0.0), _STEPS // 2)[0]
+    blocks = [rows.block(part) for part in rows.parts()]
+    even = maximize(
+        repeat(blocks), replace(prior, relevance=0 * prior.relevance, own=0.0), _STEPS // 2
+    )[0]
     gain = sum((block.cost(even) or [0])[0] - (block.cost(at) or [0])[0] for block in blocks)
     trust = float(np.clip(gain / (_CHANCE_GAIN * n_columns) - 1, 0, 1))
     between = (a**trust * b ** (1 - trust) for a, b in zip(at, even, strict=True))

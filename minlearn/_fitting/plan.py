@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from .._core import Track, limits
 from .._core.data import Data
-from .._core.families import Family
+from .._core.families import Family, Gaussian
 from .._core.kernels import EUCLIDEAN, Kernel
 from .._core.sample import Sample, differs
 from .._numerics import Array, threads
@@ -18,6 +18,7 @@ from .._solvers.routes import least_squares
 from .._solvers.tuning import Alphas
 from . import dependence, sampling
 from .references import OutputRule, ReferenceRule
+from .rules import Rules
 from .typos import without_typos
 
 _LARGEST_SAMPLE = 250_000  # rows; half as many references would not fit in any memory
@@ -40,6 +41,7 @@ class Settings:
     count_mistakes: bool = False
     use_unlabeled: bool = False  # rows of zero weight also shape the features and the references
     alpha_per_target: bool = False
+    rules: Rules = field(default_factory=Rules)
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,8 @@ class Plan:
     outputs: OutputRule | None  # None fits the targets themselves
     bounded: bool  # whether predictions keep within the targets' natural bounds
     may_warp: bool  # whether a skewed target may be fitted through a warp too
-    log_odds: bool  # whether two classes also get a logistic fit
+    effects: bool  # whether effects are fitted, and blended with the distance terms
+    poisson: bool  # whether those are under the log link
     by_likelihood: bool  # whether ``alpha`` and ``gamma`` are chosen as a Gaussian process's are
 
     @property
@@ -73,7 +76,7 @@ class Plan:
         """Sample the rows, and decide. An explicit ``alpha`` gets plain least squares."""
         alphas, rule, outputs = settings.alphas, settings.references, settings.outputs
         kernel, regression = settings.kernel, settings.family.regression
-        tuned = not alphas.values
+        tuned, rules = not alphas.values, settings.rules
         guarded = tuned and regression and settings.scaling in ("auto", "learned")
         usual_outputs = outputs is None or outputs.method == "auto"
         may_go_local = tuned and kernel is None and rule.automatic and usual_outputs
@@ -96,6 +99,13 @@ class Plan:
         one_positive = sample.Y.shape[1] == 1 and sample.Y.min() >= 0 and sample.Y.any()
         independent = sample.groups is None and not sample.replicates
         process = tuned and regression and not (settings.outputs or settings.use_unlabeled)
+        default = tuned and kernel is None and not papers
+        poisson = regression and (default or rules.loss != "auto") and rules.poisson(sample)
+        # Least squares cannot tell a risk of 1% from one of 0.01%, whatever its kernel.
+        small_risks = tuned and data.n_classes == 2 and scaling == "learned"
+        affordable = (
+            regression or sample.Y.shape[1] <= limits.CLASSES_WITH_EFFECTS
+        ) and not settings.use_unlabeled
         return cls(
             *(settings, data, pool, sample, count),
             local=may_go_local and len(sample) > limits.EXACT_ROWS,
@@ -105,10 +115,32 @@ class Plan:
             bounded=bounded,
             # On a few rows, a kernel's width cannot be made to suit both a target and its warp.
             may_warp=bool(bounded and one_positive and settings.intercept and not outputs)
-            and not (few and kernel),
-            log_odds=tuned and data.n_classes == 2 and not settings.use_unlabeled,
+            and not ((few and kernel) or rules.binding),
+            effects=poisson or rules.binding or (affordable and (default or small_risks)),
+            poisson=poisson,
             by_likelihood=process and independent and few and len(sample) > 3,
         )
+
+    @property
+    def signs(self) -> Array:
+        """Each column's monotone rule."""
+        signs = self.settings.rules.signs
+        return np.zeros(len(self.settings.kinds), dtype=int) if signs is None else signs
+
+    @property
+    def stacked(self) -> bool:
+        """Whether the distance terms fit the effects' residuals, without the ruled columns."""
+        if not self.signs.any() or self.settings.rules.interactions:
+            return False
+        return bool(differs(self.sample.X, self.sample.X[0])[:, self.signs == 0].any())
+
+    def on_residuals(self, residuals: Array, weights: Array) -> "Plan":
+        """Return the plan for that second fit, given a value for each row drawn."""
+        sample = replace(self.sample, Y=residuals, row_weights=weights)
+        kinds = np.where(self.signs == 0, self.settings.kinds, "ruled")
+        settings = replace(self.settings, family=Gaussian(), kinds=kinds, rules=Rules())
+        data = sample.data()
+        return replace(self, settings=settings, data=data, pool=sample, sample=sample, outputs=None)
 
     def optimism(self, n_weights: float, searched: bool = False) -> float:
         """Return true errors over those on held-out rows, which the learner and searches have seen.
@@ -116,11 +148,8 @@ class Plan:
         Each weight that the rows have set makes their errors look smaller by 1 / n (Akaike). The
         count misses weights that moved only a little, so it is taken half as much again.
         """
-        settings, n_rows, n_units = (
-            self.settings,
-            len(self.sample),
-            len(np.unique(self.sample.units)),
-        )
+        settings, n_rows = self.settings, len(self.sample)
+        n_units = len(np.unique(self.sample.units))
         # Some weights are set by the rows, and some by the groups.
         n = n_rows if self.sample.groups is None else math.isqrt(n_rows * n_units)
         searches = len(settings.alphas.values) != 1, settings.find_gamma, settings.use_unlabeled

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._core.data import Data
 from .._core.families import Family, Logistic
-from .._core.features import CYCLE, LEVEL, Features
+from .._core.features import CYCLE, DAY_OF_MONTH, LEVEL, Features
 from .._core.kernels import EUCLIDEAN, Kernel
 from .._core.sample import Sample, distinct
 from .._core.targets import OutputDistances
@@ -152,7 +152,10 @@ def centers(
     rule: ReferenceRule, total: int, features: Features, sample: Sample, rng: np.random.Generator
 ) -> Sample:
     """Cluster the rows' features, and return the clusters' means in the user's units."""
-    Z, unaveraged = features(sample.X), features.source[np.isin(features.kind, (LEVEL, CYCLE))]
+    Z, unaveraged = (
+        features(sample.X),
+        features.source[np.isin(features.kind, (LEVEL, CYCLE, DAY_OF_MONTH))],
+    )
     weights = sample.weights[None]  # (classes, rows)
     if rule.per_class and total >= sample.Y.shape[1]:
         weights = weights * sample.mean().T  # a row with two labels is in both classes

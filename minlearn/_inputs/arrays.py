@@ -221,3 +221,12 @@ def labeled_weights(unlabeled: Array, weights: Array | None) -> Array:
             "Label at least one."
         )
     return weights
+
+
+def check_width(found: int, expected: int, owner: str, wanted: str = "the columns of fit") -> None:
+    """Raise if new rows have the wrong number of columns, in scikit-learn's words."""
+    if found != expected:
+        raise ValueError(
+            f"X has {found} features, but {owner} is expecting {expected} features as input. "
+            f"Pass {wanted}."
+        )

@@ -93,6 +93,18 @@ def categoricals(X: Any) -> list[int]:
     return [j for j, word in enumerate(words) if word.startswith(("categ", "enum", "dictionary"))]
 
 
+def ordered_levels(X: Any) -> dict[int, list[Any]]:
+    """Return the levels of each column whose type puts them in an order."""
+    found = {}
+    for j, kind in enumerate(_types(X)):
+        if getattr(kind, "ordered", str(kind).startswith("Enum")):
+            own = hasattr(kind, "categories")  # pyarrow keeps them with the values
+            found[j] = (
+                kind.categories.to_list() if own else X[j].combine_chunks().dictionary.tolist()
+            )
+    return found
+
+
 def has_zone(X: Any, column: int) -> bool:
     """Say whether a column's type has a time zone, which NumPy's dates do not keep."""
     kind = _types(X)[column] if is_frame(X) else None

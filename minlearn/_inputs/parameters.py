@@ -53,6 +53,7 @@ COUNT = _whole(1)
 _FLAG = Rule(lambda v: isinstance(v, (bool, np.bool_)), "True or False")
 _NOT_NEGATIVE = Rule(lambda v: _is_number(v) and v >= 0, "a number of at least 0")
 _SHARE = Rule(lambda v: _is_number(v) and 0 < v < 1, "between 0 and 1, such as 0.9")
+_SIGN = Rule(lambda v: _is_number(v) and v in (1, -1, 0), "1, -1 or 0")
 METRIC = one_of(*METRICS)
 SOLVER = one_of("lm", "linear", "nearest")
 _KERNEL = one_of(*KERNELS, "linear", "poly", "distance", "precomputed")
@@ -79,10 +80,17 @@ RULES = {
     "graph_power": AUTO | COUNT,
     "init": one_of("k-means++", "random") | Rule(lambda v: np.ndim(v) == 2, "an array of centres"),
     "kernel": _KERNEL | Rule(callable, "a function of two blocks of rows"),
+    "interaction_cst": one_of(None, "no_interactions", "pairwise"),
     "label_noise": Rule(lambda v: _is_number(v) and 0 <= v <= 1, "a share from 0 to 1"),
     "level": _SHARE,
+    "loss": one_of("auto", "squared_error", "poisson"),
     "max_iter": COUNT,
     "metric": AUTO | METRIC | one_of("precomputed"),
+    "monotonic_cst": one_of(None)
+    | _list_of(_SIGN, "a list with 1, -1 or 0 for each column")
+    | Rule(
+        lambda v: isinstance(v, Mapping) and all(map(_SIGN.allows, v.values())), "a dict of those"
+    ),
     "n_angles": COUNT,
     "n_clusters": AUTO | COUNT,
     "n_init": AUTO | COUNT,

@@ -1,8 +1,9 @@
 """What each column of the user's table holds, and the table as one matrix of numbers.
 
 In that matrix a gap is NaN, a date is seconds since 1970, and a category is the number of its
-level, or −1 for a level that the fit never saw. A numeric array is already such a matrix, and is
-passed on without a copy.
+level, or −1 for a level that the fit never saw. Free text leaves its own column empty, and adds
+columns of "words" after all the user's. A numeric array is already such a matrix, and is passed on
+without a copy.
 """
 
 from dataclasses import dataclass, field
@@ -15,21 +16,26 @@ from .._numerics import Array
 from .._warnings import warn
 from . import arrays, cells, frames
 from .cells import DATE, GAP, NUMBER, TEXT, Cell
+from .text import Vocabulary, is_prose
 
 # Text is taken for names or IDs when over this share of at least so many cells are all different.
 _MOSTLY_DISTINCT, _ENOUGH_CELLS = 0.9, 20
+_SELDOM_REPEATED = 0.2  # and prose is read by its words when over this share are, or a hundred
 
 _Read = tuple[list[Cell], Array] | None  # the result of `cells.distinct`, where it was needed
 
 
 @dataclass(frozen=True)
 class Schema(Cached):
-    """For each column: "number", "date", "category", numeric "code", "empty" or "ignored"."""
+    """How a table is read."""
 
+    # For each column of the matrix: "number", "date", "category", "ordered", a numeric "code",
+    # "text", "words", "empty" or "ignored".
     kinds: Array
     levels: dict[int, list[str]]  # of the categories, by column
     names: tuple[str, ...] = ()  # of a frame's columns, whatever their type
     zoned: dict[int, bool] = field(default_factory=dict)  # whether each column of dates had a zone
+    texts: dict[int, Vocabulary] = field(default_factory=dict)
 
     @classmethod
     def of_numbers(cls, n_columns: int, names: tuple[str, ...] = ()) -> "Schema":
@@ -51,23 +57,49 @@ class Schema(Cached):
             _kind(column, reads[j], j in named, j in declared, arrays.column_label(j, names))
             for j, column in enumerate(table)
         ]
-        kinds = np.array([kind for kind, _ in found], dtype="U8")
+        for j, order in frames.ordered_levels(X).items():
+            if found[j][0] == "category" and j not in named:
+                found[j] = "ordered", [cells.name(cells.read(level)) for level in order]
+        texts = {j: known for j, (kind, known) in enumerate(found) if kind == "text"}
+        n_words = sum(each.components.shape[1] for each in texts.values())
+        kinds = np.array([kind for kind, _ in found] + ["words"] * n_words, dtype="U8")
         zoned = {j: max(_zones(X, j, reads[j])) for j in np.flatnonzero(kinds == DATE).tolist()}
-        levels = {j: known for j, (_, known) in enumerate(found) if known}
-        schema = cls(kinds, levels, names, zoned)
+        levels = {j: known for j, (_, known) in enumerate(found) if known and j not in texts}
+        schema = cls(kinds, levels, names, zoned, texts)
         return schema, schema._matrix(X, table, reads)
 
     def label(self, column: int) -> str:
-        """Name a column in a message."""
-        return arrays.column_label(column, self.names)
+        """Name the user's column behind one of the matrix, in a message."""
+        return arrays.column_label(int(self.owners[column]), self.names)
 
-    def read(self, X: Any) -> Any:
-        """Return the matrix of new rows; the caller checks its number of columns."""
+    @cached
+    def n_columns(self) -> int:
+        """The number of the user's columns."""
+        return int(np.count_nonzero(self.kinds != "words"))
+
+    @cached
+    def owners(self) -> Array:
+        """For each column of the matrix, the user's column that it comes from."""
+        words = [j for j, each in self.texts.items() for _ in each.components.T]
+        return np.array([*range(self.n_columns), *words])
+
+    @property
+    def titles(self) -> list[str]:
+        """A name for each of the user's columns."""
+        return list(self.names) or [f"x{j}" for j in range(self.n_columns)]
+
+    def position(self, column: Any, argument: str) -> int:
+        """Find the column that an `argument` names."""
+        return _position(column, self.names, self.n_columns, argument)
+
+    def read(self, X: Any, owner: str) -> Any:
+        """Return the matrix of new rows for the estimator named `owner`."""
         table = _columns(X, numeric=self.all_numbers)
         if not table:
-            return arrays.matrix(X, allow_nan=True, names=self.names)
-        if len(table) != len(self.kinds):
-            return np.empty((1, len(table)))
+            matrix = arrays.matrix(X, allow_nan=True, names=self.names)
+            arrays.check_width(matrix.shape[1], self.n_columns, owner)
+            return matrix
+        arrays.check_width(len(table), self.n_columns, owner)
         reads = [_distinct(each, j, self.names, j in self.levels) for j, each in enumerate(table)]
         return self._matrix(X, table, reads)
 
@@ -78,7 +110,9 @@ class Schema(Cached):
 
     @cached
     def _unusual(self) -> list[int]:
-        return np.flatnonzero(np.isin(self.kinds, (DATE, "category", "ignored"))).tolist()
+        return np.flatnonzero(
+            np.isin(self.kinds, (DATE, "category", "ordered", "text", "ignored"))
+        ).tolist()
 
     @cached
     def _codes(self) -> dict[int, tuple[dict[str, int], dict[Any, list[int]]]]:
@@ -90,10 +124,14 @@ class Schema(Cached):
         return codes
 
     def _matrix(self, X: Any, table: list[Array], reads: list[_Read]) -> Array:
-        out = np.full((len(table[0]), len(table)), np.nan)
-        for j, kind in enumerate(self.kinds.tolist()):
+        out = np.full((len(table[0]), len(self.kinds)), np.nan)
+        for j, vocabulary in self.texts.items():
+            found, places = reads[j] or cells.distinct(table[j])
+            texts = ["" if cell.kind == GAP else cells.name(cell) for cell in found]
+            out[:, (self.owners == j) & (self.kinds == "words")] = vocabulary(texts)[places]
+        for j, kind in enumerate(self.kinds[: len(table)].tolist()):
             column, read = table[j], reads[j]
-            if kind == "ignored":
+            if kind in ("ignored", "text"):
                 continue
             if read is None and (column.dtype.kind == "M") == (kind == DATE):
                 out[:, j] = cells.seconds(column) if column.dtype.kind in "Mm" else column
@@ -120,8 +158,9 @@ class Schema(Cached):
     def _value(self, cell: Cell, column: int, kind: str) -> float | None:
         if cell.kind == GAP or (kind == "empty" and cell.kind != NUMBER):
             return np.nan
-        if kind == "category":
-            return self._code(cell, column)
+        if kind in ("category", "ordered"):
+            code = self._code(cell, column)
+            return np.nan if code < 0 and kind == "ordered" else code
         return cell.value if cell.kind == (DATE if kind == DATE else NUMBER) else None
 
     def _code(self, cell: Cell, column: int) -> int:
@@ -138,18 +177,34 @@ class Schema(Cached):
         return found[-1]
 
     def restore(self, matrix: Array) -> Array:
-        """Return rows of the matrix as the user would write them."""
+        """Return rows of the matrix as the user would write them; free text is not kept."""
         if self.all_numbers:
             return np.array(matrix)
-        rows = matrix.astype(object)
+        rows = matrix[:, : self.n_columns].astype(object)
         for j in self._unusual:
             known = ~np.isnan(matrix[:, j])
-            values, rows[:, j] = matrix[known, j], None
-            if j in self.levels:
-                rows[known, j] = np.array(self.levels[j], dtype=object)[values.astype(int)]
-            else:
-                rows[known, j] = np.datetime_as_string(np.round(values * 1e3).astype("M8[ms]"))
+            values, rows[:, j] = self.typed(j, matrix[known, j]), None
+            rows[known, j] = np.datetime_as_string(values) if self.kinds[j] == DATE else values
         return rows
+
+    def shown(self, X: Any, matrix: Array) -> Array:
+        """Do as `restore` does, but with the table's own text, which may be new."""
+        rows = self.restore(matrix)
+        for j, column in enumerate([] if self.all_numbers else _columns(X, numeric=False)):
+            if j in self._unusual and self.kinds[j] != DATE:
+                rows[:, j] = column
+        return rows
+
+    def typed(self, column: int, values: Array) -> Array:
+        """Return one column's values as levels, dates, whole numbers or other numbers."""
+        if column in self.levels:
+            levels = np.array([*self.levels[column], None], dtype=object)
+            return levels[np.nan_to_num(values, nan=-1).astype(int)]
+        if self.kinds[column] == DATE:
+            return np.round(values * 1e3).astype("M8[ms]")
+        return (
+            values.astype(np.int64) if np.all((values % 1 == 0) & (abs(values) < 2**53)) else values
+        )
 
 
 def _columns(X: Any, numeric: bool = True, codes: bool = False) -> list[Array]:
@@ -206,19 +261,20 @@ def _named(categorical: Any, names: tuple[str, ...], n_columns: int) -> list[int
                 f"categorical_features is a mask of {len(asked)}, but X has {n_columns} columns."
             )
         return np.flatnonzero(asked).tolist()
-    for item in asked:
-        if item not in (names if isinstance(item, str) else range(-n_columns, n_columns)):
-            raise ValueError(
-                f"categorical_features names {item!r}, which is not among X's {n_columns} columns. "
-                "Give positions, a mask, or a frame's names."
-            )
-    return [names.index(item) if isinstance(item, str) else int(item) % n_columns for item in asked]
+    return [_position(item, names, n_columns, "categorical_features") for item in asked]
 
 
-def _kind(
-    column: Array, read: _Read, named: bool, declared: bool, label: str
-) -> tuple[str, list[str]]:
-    """Decide what a column is, and list its levels if it is a category."""
+def _position(column: Any, names: tuple[str, ...], n_columns: int, argument: str) -> int:
+    if column not in (names if isinstance(column, str) else range(-n_columns, n_columns)):
+        raise ValueError(
+            f"{argument} names {column!r}, which is not among X's {n_columns} columns. "
+            "Give positions, or a frame's names."
+        )
+    return names.index(column) if isinstance(column, str) else int(column) % n_columns
+
+
+def _kind(column: Array, read: _Read, named: bool, declared: bool, label: str) -> tuple[str, Any]:
+    """Decide what a column is; with a category's levels, or the vocabulary of free text."""
     if read is None:
         if np.all(column != column):
             return "empty", []
@@ -245,6 +301,9 @@ def _kind(
             "name it in categorical_features."
         )
     levels = sorted({cells.name(cell) for cell in found})
+    varied = not named and len(levels) > max(min(_SELDOM_REPEATED * n_cells, 100), _ENOUGH_CELLS)
+    if varied and is_prose(levels) and (vocabulary := Vocabulary.learn(levels)):
+        return "text", vocabulary
     if not named and n_cells >= _ENOUGH_CELLS and len(levels) > _MOSTLY_DISTINCT * n_cells:
         warn(
             f"X's {label} is left out: its text, such as {levels[0]!r:.40}, differs in nearly "

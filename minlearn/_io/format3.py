@@ -12,18 +12,22 @@ import numpy as np
 
 from .._core import kernels
 from .._core.basis import Basis
-from .._core.families import BoxCox, Gaussian, Logistic
+from .._core.effects import Axis, Effects, Grid
+from .._core.families import BoxCox, Gaussian, Logistic, Poisson
 from .._core.features import Features
 from .._core.intervals import Residuals, Spread, Variance
 from .._core.link import Link
 from .._core.model import Model
+from .._core.neighbors import Kept
 from .._core.ramps import Ramps
 from .._core.ranges import Ranges
 from .._core.sample import Sample, distinct
 from .._core.targets import Centered, OutputDistances
 from .._core.terms import Expansion, Leaves, LevelEffects
+from .._core.trend import Trend
 from .._fitting.streaming import History
 from .._inputs.schema import Schema
+from .._inputs.text import Vocabulary
 from .._numerics.forest import Forest
 from .._solvers.reduced import Design, Equations
 from .archive import Decode
@@ -32,11 +36,16 @@ from .format1 import EvenErrors
 VERSION = 3
 STATE = ("attributes", "schema", "target_shape", "models", "histories")
 SCHEMA: dict[str, tuple[type, str]] = {
-    "schema": (Schema, "kinds levels names zoned"),
-    "model": (Model, "family expansion corrections linked errors calibrated_on"),
-    "gaussian": (Gaussian, "floor ceiling"),
-    "box-cox": (BoxCox, "floor ceiling power unit shift share knots means"),
-    "logistic": (Logistic, "multilabel biased links"),
+    "schema": (Schema, "kinds levels names zoned texts"),
+    "vocabulary": (Vocabulary, "words rarities components"),
+    "model": (
+        Model,
+        "family expansion corrections linked errors calibrated_on stacked trends kept report",
+    ),
+    "gaussian": (Gaussian, "floor ceiling blend alone"),
+    "box-cox": (BoxCox, "floor ceiling blend power unit shift share knots means"),
+    "poisson": (Poisson, "floor blend alone base factor whole event"),
+    "logistic": (Logistic, "multilabel biased links alone cutoffs"),
     "link": (Link, "slopes bias boost"),
     "expansion": (Expansion, "basis targets alpha coef intercept"),
     "basis": (Basis, "features kernel points intercept penalty ramps ramp_variances rows"),
@@ -54,6 +63,11 @@ SCHEMA: dict[str, tuple[type, str]] = {
         OutputDistances,
         "family points weights columns scale solver separate classes",
     ),
+    "effects": (Effects, "grid values penalties"),
+    "kept": (Kept, "X place rows"),
+    "grid": (Grid, "features axes sides"),
+    "axis": (Axis, "feature knots levels shares sign"),
+    "trend": (Trend, "column first last span relative drift drift_error wander"),
     "level effects": (LevelEffects, "columns keys effects"),
     "leaves": (Leaves, "kernel forest Z coef intercepts nugget"),
     "forest": (Forest, "roots directions thresholds children members edges"),
@@ -70,7 +84,7 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "design": (Design, "kept preconditioner"),
 }
 _NAMES = {cls: name for name, (cls, _) in SCHEMA.items()}
-_ROWS = {"basis": "rows", "sample": "X"}  # these keys hold places in the file's one table of rows
+_ROWS = {"basis": "rows", "sample": "X", "kept": "X"}  # places in the file's one table of rows
 _SHOWN = ("references_", "cluster_centers_")  # attributes that are the references' rows
 
 
@@ -83,6 +97,7 @@ def write(name: str, params: dict[str, Any], fitted: Any) -> tuple[dict[str, Any
     bases += [model.errors.variance.basis for model in fitted.models if _has_variance(model)]
     tables = [basis.rows for basis in bases if basis.rows is not None]
     tables += [history.sample.X for history in fitted.histories]
+    tables += [m.kept.X for m in fitted.models if m.kept and m.kept.X is not None]
     first, same = distinct(rows := np.vstack(tables or [np.zeros((1, 1))]))
     places = dict(
         zip(map(id, tables), np.split(same, np.cumsum([*map(len, tables)])), strict=False)
@@ -117,8 +132,11 @@ def read(decode: Decode) -> dict[str, Any]:
     def sample(X: Any, **rest: Any) -> Sample:
         return Sample(table[X], **rest)
 
+    def kept(X: Any, **rest: Any) -> Kept:
+        return Kept(None if X is None else table[X], **rest)
+
     builders = {name: cls for name, (cls, _) in SCHEMA.items()}
-    state = decode("state", builders | {"basis": basis, "sample": sample})
+    state = decode("state", builders | {"basis": basis, "sample": sample, "kept": kept})
     for name in _SHOWN:
         if state["attributes"].get(name, 0) is None:
             state["attributes"][name] = state["schema"].restore(state["models"][0].basis.rows)

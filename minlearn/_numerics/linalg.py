@@ -207,6 +207,26 @@ def solve_each(M: Array, B: Array) -> Array:
     return np.linalg.solve(M, B)
 
 
+def nonnegative(G: Array, b: Array) -> Array:
+    """Minimise xᵀGx / 2 − bᵀx over x ≥ 0, for a semidefinite G.
+
+    Each round solves for the free entries, and swaps those that break a condition (Júdice and
+    Pires, 1994): all of them while their count falls, and otherwise only the last.
+    """
+    G = add_to_diagonal(G.copy(), 1e-8 * G.diagonal() + 1e-300)
+    free, x, fewest, patience = b > 0, np.zeros(len(b)), len(b) + 1, 0
+    for _ in range(5 * len(b)):
+        x[:] = 0.0
+        if free.any():
+            x[free] = solve(shifted_cholesky(G[free][:, free]), b[free, None])[:, 0]
+        slopes = np.einsum("ij,j->i", G, x) - b
+        if not len(wrong := np.flatnonzero(np.where(free, x < 0, slopes < -1e-9 * abs(b).max()))):
+            break
+        fewest, patience = (len(wrong), 5) if len(wrong) < fewest else (fewest, patience - 1)
+        free[wrong if patience > 0 else wrong[-1]] ^= True
+    return x.clip(0)
+
+
 def squared_norms(A: Array) -> Array:
     """Return the squared length of each row."""
     return np.einsum("ij,ij->i", A, A)

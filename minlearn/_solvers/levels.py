@@ -1,7 +1,8 @@
-"""Shrunken means of a global fit's residuals, by the levels of one column or of a pair.
+"""Shrunken means of residuals, by the levels of one column or of a pair.
 
 This is how every row counts for a category with thousands of levels. It also finds what no smooth
-fit can: a number whose exact value matters, or a day that is given as a month and a date.
+fit can: a number whose exact value matters, or a day that is given as a month and a date. Each
+candidate's means are found alone, with every row left out of its own, and then weighed together.
 """
 
 import itertools
@@ -10,57 +11,81 @@ import numpy as np
 
 from .._core.sample import Sample
 from .._core.terms import LevelEffects, level_keys
-from .._numerics import Array
+from .._numerics import Array, linalg
 
-_SHRINKAGES = 3.0 ** np.arange(6, -2, -1)  # in rows; from hardly any effect to hardly any prior
+_SHRINKAGES = 3.0 ** np.arange(5, -2, -1)  # in rows; from hardly any effect to hardly any prior
 _SCREENING_ROWS = 20_000
-_FEW_LEVELS = 8  # the global fit's ramps already give each of so few its own value
-_PAIRED_COLUMNS, _PAIRS = 24, 3  # the most whose pairs are screened, and the pairs then tried
+_PAIRED_COLUMNS = 24  # the most whose pairs are screened
+_CANDIDATES = 40
+_EVIDENCE = 2.0  # standard errors, by which each candidate's weight is lowered
+_LIKENESS = 3.0  # standard errors, from which a column or pair is a candidate
 
 
-def recurring(X: Array, columns: Array) -> list[tuple[int, ...]]:
-    """Return those of the columns that have many levels, and whose levels recur."""
-    X = X[-10 * _SCREENING_ROWS :]
-    counts = {int(j): len(np.unique(level_keys(X, (j,)))) for j in columns}
-    return [(j,) for j, count in counts.items() if _FEW_LEVELS < count < 0.75 * len(X)]
+def _numbered(keys: Array) -> Array:
+    return np.unique(keys, return_inverse=True)[1]
 
 
-def pairs(X: Array, columns: Array, residuals: Array) -> list[tuple[int, ...]]:
-    """Return the few pairs of the columns whose cells hold the most like residuals."""
-    X, residuals = X[-_SCREENING_ROWS:], residuals[-_SCREENING_ROWS:, :4]
-    codes = {int(j): np.unique(level_keys(X, (j,)), return_inverse=True)[1] for j in columns}
-    counts = {j: int(level.max()) + 1 for j, level in codes.items()}
-    coarse = sorted((j for j in codes if counts[j] > 1), key=counts.__getitem__)[:_PAIRED_COLUMNS]
+def _candidates(rows: Sample, codes: dict[int, Array]) -> list[tuple[int, ...]]:
+    """Return the columns and pairs whose levels hold residuals more alike than chance would."""
+    some = slice(-_SCREENING_ROWS, None)
+    R = (rows.Y[some, :4] * rows.weights[some, None]).T.copy()
+    squares, counts = np.sum(R * R, axis=0), {j: int(c.max()) + 1 for j, c in codes.items()}
 
     def likeness(level: Array) -> float:
-        """Sum the products of residuals that share a level, about as a shrunken mean would."""
-        sums = sum(np.bincount(level, r) ** 2 - np.bincount(level, r**2) for r in residuals.T)
-        return float(np.sum(sums / (np.bincount(level) + 10)))
+        """Sum the products of residuals that share a level, over that sum's standard error."""
+        own, shrink = np.bincount(level, squares), 1 / (np.bincount(level) + 10)
+        products = sum(np.bincount(level, r) ** 2 for r in R) - own
+        variances = 2 * (own**2 - np.bincount(level, squares**2)).clip(0)
+        return np.sum(shrink * products) / np.sqrt(np.sum(shrink**2 * variances) + 1e-9)
 
-    alone = {j: max(likeness(codes[j]), 0.0) for j in coarse}
-    gains = {
-        (a, b): likeness(codes[a] * counts[b] + codes[b]) - alone[a] - alone[b]
-        for a, b in itertools.combinations(coarse, 2)
-        if counts[a] * counts[b] < len(X)
-    }
-    return [*sorted(gains, key=gains.__getitem__, reverse=True)[:_PAIRS]]
+    scores: dict[tuple[int, ...], float] = {(j,): likeness(codes[j][some]) for j in codes}
+    for a, b in itertools.combinations(sorted(codes, key=counts.__getitem__)[:_PAIRED_COLUMNS], 2):
+        # Hashing merges a few of a large pair's levels, which is much quicker than sorting them.
+        scores[a, b] = likeness((codes[a][some] * counts[b] + codes[b][some]) % 65521)
+    best = sorted(scores, key=lambda columns: -round(scores[columns], 6))[:_CANDIDATES]
+    return [columns for columns in best if scores[columns] > _LIKENESS]
 
 
-def effects(rows: Sample, X: Array, columns: tuple[int, ...]) -> tuple[LevelEffects, Array]:
-    """Return the effects at the best shrinkage, and each row's when its group is left out."""
-    keys, level = np.unique(level_keys(X, columns), return_inverse=True)
-    own = np.arange(len(level))
-    if rows.groups is not None:
-        own = np.unique(rows.groups * len(keys) + level, return_inverse=True)[1]
-    weights = (rows.weights / np.median(rows.weights))[:, None]
-    values = weights * np.c_[np.ones(len(level)), rows.Y]
-    totals, owns = (np.column_stack([np.bincount(by, v) for v in values.T]) for by in (level, own))
-    others = totals[level] - owns[own]
+def means(rows: Sample, level: Array, shares: Array) -> tuple[Array, Array]:
+    """Return the levels' means at the best shrinkage, and each row's without its own part.
 
-    def means(sums: Array, shrinkage: float) -> Array:
+    That is its group, or else this share of its weight.
+    """
+    values = rows.weights[:, None] * np.c_[np.ones(len(level)), rows.Y]
+    totals = np.column_stack([np.bincount(level, v) for v in values.T])
+    if rows.groups is None:
+        others = totals[level] - shares[:, None] * values
+    else:
+        own = _numbered(rows.groups * len(totals) + level)
+        others = totals[level] - np.column_stack([np.bincount(own, v)[own] for v in values.T])
+
+    def shrunk(sums: Array, shrinkage: float) -> Array:
         return sums[:, 1:] / (sums[:, :1] + shrinkage)
 
-    some = slice(-_SCREENING_ROWS, None)
-    misses = (rows.Y[some] - means(others[some], shrinkage) for shrinkage in _SHRINKAGES)
-    best = _SHRINKAGES[np.argmin([np.sum(weights[some] * miss**2) for miss in misses])]
-    return LevelEffects(columns, keys, means(totals, best)), means(others, best)
+    some, options = slice(-_SCREENING_ROWS, None), _SHRINKAGES * rows.weights.mean()
+    misses = (rows.Y[some] - shrunk(others[some], shrinkage) for shrinkage in options)
+    best = options[np.argmin([np.einsum("i,ij,ij->", rows.weights[some], m, m) for m in misses])]
+    return shrunk(totals, best), shrunk(others, best)
+
+
+def fit(
+    rows: Sample, columns: Array, shares: Array, unit: Array
+) -> tuple[list[LevelEffects], Array]:
+    """Fit held-out residuals, given in this `unit`. Return the terms, and their held-out sum."""
+    codes = {int(j): _numbered(level_keys(rows.X, (j,))) for j in columns}
+    codes = {j: code for j, code in codes.items() if 0 < code.max() < 0.75 * len(code)}
+    found = []
+    for each in _candidates(rows, codes):
+        keys = codes[each[0]] * len(rows) + codes[each[-1]]
+        _, first, level = np.unique(keys, return_index=True, return_inverse=True)
+        found.append((each, level_keys(rows.X[first], each), *means(rows, level, shares)))
+    if not found:
+        return [], np.zeros_like(rows.Y)
+    root = np.sqrt(rows.weights)[:, None]
+    A, misses = np.array([(held * root).ravel() for *_, held in found]), (rows.Y * root).ravel()
+    errors = np.sqrt(np.einsum("ki,ki,i->k", A, A, misses**2))
+    gains = np.einsum("ki,i->k", A, misses) - _EVIDENCE * errors
+    weights = linalg.nonnegative(linalg.matmul(A, A.T), gains)
+    kept = [(w * unit, *each) for w, each in zip(weights, found, strict=True) if w > 0.02]
+    terms = [LevelEffects(columns, keys, w * effects) for w, columns, keys, effects, _ in kept]
+    return terms, sum((w * held for w, *_, held in kept), np.zeros_like(rows.Y))

@@ -15,7 +15,7 @@ import minlearn as ml
 from minlearn._core import limits, untracked
 from minlearn._core.kernels import Learned
 from minlearn._core.sample import Sample
-from minlearn._core.terms import Leaves, coordinates
+from minlearn._core.terms import Leaves, LevelEffects, coordinates, level_keys
 from minlearn._fitting import many_rows
 from minlearn._numerics import memory
 from minlearn._numerics.forest import Forest
@@ -93,8 +93,9 @@ def test_level_effects_are_shrunken_means(rng, columns):
     X, groups = rng.integers(4, size=(60, 2)).astype(float), np.arange(60) // 2
     y, X[:5, 0] = X[:, 0] + rng.normal(size=60), np.nan
     rows = Sample.unmerged(X, y[:, None], np.ones(60), groups)
-    effects, held_out = levels.effects(rows, X, columns)
-    cells = np.nan_to_num(X[:, columns], nan=9)
+    keys, level = np.unique(level_keys(X, columns), return_inverse=True)
+    means, held_out = levels.means(rows, level, np.ones(60))
+    effects, cells = LevelEffects(columns, keys, means), np.nan_to_num(X[:, columns], nan=9)
     same = (cells[:, None] == cells).all(axis=2)
     shrinkage = same @ y / effects(X, X)[:, 0] - same.sum(axis=1)
     close(shrinkage, shrinkage[0], 1e-7)

@@ -164,8 +164,8 @@ def test_verbose_says_what_was_chosen(capsys):
     ml.MLMRegressor(verbose=True).fit(X, np.exp(2 * y))
     said = capsys.readouterr().out
     for words in (
-        "distance was learned",
+        "learned, with weights",
         "logarithm was fitted",
-        "on 100 rows left out singly: RMSE",
+        "on 100 rows left out singly",
     ):
         assert words in said

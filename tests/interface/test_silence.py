@@ -107,6 +107,7 @@ def test_labels_with_digits_are_levels(levels):
 
 def test_ids_in_digits(rng):
     X, y = column([str(10_000 + i % 200) for i in range(400)]), np.arange(400) % 2
+    y = y + 0.01 * rng.normal(size=400)
     with pytest.raises(ValueError, match=r"^X's column 0 \('a'\) holds digits as text.*IDs"):
         plain().fit(X, y)
     assert ml.MLMRegressor(categorical_features=["a"]).fit(X, y).score(X, y) > 0.98
@@ -117,7 +118,11 @@ def test_every_spelling_of_a_date():
     schema, expected = Schema.learn(column(months.to_timestamp()), "auto")
     spellings = "%Y-%m", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S.0", "%Y-%m-%dT%H:%M:%S,0000000"
     for form in (months, *map(months.to_timestamp().strftime, spellings)):
-        close([Schema.learn(column(form), "auto")[1], schema.read(column(form))], [expected] * 2, 0)
+        close(
+            [Schema.learn(column(form), "auto")[1], schema.read(column(form), "")],
+            [expected] * 2,
+            0,
+        )
     zoned = [[f"1970-01-01T{time}"] for time in ("00:00Z", "01:00+01", "05:30+0530", "00:00-00:00")]
     close(Schema.learn(zoned, "auto")[1], 0, 0)
 
@@ -196,7 +201,7 @@ def test_a_cell_has_one_meaning(data):
         pl.DataFrame(records),
         pa.Table.from_pylist(records),
     ):
-        np.testing.assert_equal(schema.read(form), matrix[rows])
+        np.testing.assert_equal(schema.read(form, ""), matrix[rows])
 
 
 def test_a_number_that_may_be_two_levels():

@@ -1,0 +1,188 @@
+"""The log link, monotone rules, limits on interactions, and trends."""
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import HEAVY, close, compiled, coverage, easy
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import minlearn as ml
+
+pytestmark = compiled
+
+
+def policies(rng, n):
+    X = pd.DataFrame({"age": rng.uniform(18, 80, n), "area": rng.choice(list("abcd"), n)})
+    exposure, rate = rng.uniform(0.05, 1, n), 0.06 * np.exp((X.area == "a") - X.age / 50)
+    return X, rng.poisson(rate * exposure), exposure
+
+
+@pytest.mark.parametrize(("n", "costs"), [(1500, False), (1500, True), (6000, False)])
+def test_rare_claims_get_positive_rates_that_add_up(rng, n, costs):
+    X, claims, exposure = policies(rng, n)
+    totals = claims * rng.gamma(2, 900, n) if costs else claims
+    model = ml.MLMRegressor().fit(X, totals / exposure, exposure)
+    assert model.loss_ == "poisson"
+    close(exposure @ model.predict(X) / totals.sum(), 1, 0.01)
+    assert model.predict(policies(rng, 500)[0]).min() > 0
+
+
+def test_intervals_suit_counts(rng):
+    X = rng.normal(size=(3600, 3))
+    y = rng.poisson(np.exp(0.8 * X[:, 0] - 0.7))
+    model = ml.MLMRegressor().fit(X[:600], y[:600])
+    for third in np.array_split(600 + np.argsort(X[600:, 0]), 3):
+        assert 0.85 < coverage(model, X[third], y[third]) < 0.995
+    assert not np.any(np.array(model.predict_interval(X)) % 1)
+
+
+def test_the_loss_is_chosen_by_the_data_or_by_the_user(rng):
+    X, y = easy(100)
+    counts = rng.poisson(np.exp(y / 2))
+    for target in (y, np.exp(y), 1 * (y > 0), counts + 1000, np.c_[counts, counts]):
+        assert ml.MLMRegressor().fit(X, target).loss_ == "squared_error"
+    assert ml.MLMRegressor(loss="squared_error").fit(X, counts).loss_ == "squared_error"
+    for model in (ml.MLMRegressor(loss="poisson"), ml.MLMRegressor(20, loss="poisson", alpha=1)):
+        guess = model.fit(X, np.c_[np.exp(y), counts]).predict(X)
+        assert model.loss_ == "poisson" and guess.min() > 0
+        close(guess.sum(axis=0), [np.exp(y).sum(), counts.sum()], 1e-6)
+    for bad in (y, 0 * y):
+        with pytest.raises(ValueError, match="needs y ≥ 0"):
+            ml.MLMRegressor(loss="poisson").fit(X, bad)
+
+
+def test_counts_in_batches_and_in_dask(rng):
+    X = rng.normal(size=(3000, 3))
+    y, model = rng.poisson(np.exp(0.8 * X[:, 0] - 2)), ml.MLMRegressor(50)
+    for rows in np.split(np.arange(3000), 10):
+        model.partial_fit(X[rows], y[rows])
+    lazy = ml.MLMRegressor(50).fit(da.from_array(X, (700, 3)), da.from_array(y, 700))
+    assert model.loss_ == lazy.loss_ == "poisson"
+    close([model.predict(X).sum() / y.sum(), lazy.predict(X).sum() / y.sum()], 1, 0.01)
+
+
+def unruly(rng, n):
+    """Return a table whose target breaks the rules (1, −1, 0, 0) here and there."""
+    X = np.c_[rng.normal(size=(n, 3)), rng.integers(3, size=n)]
+    y = X[:, 0] * (1 + X[:, 2]) + np.sin(4 * X[:, 0]) - X[:, 1] + X[:, 0] * X[:, 1] + X[:, 2] ** 2
+    X[rng.random(n) < 0.05, 0] = np.nan
+    return X, y + 0.3 * rng.normal(size=n)
+
+
+def assert_monotone(model, rng):
+    rows, steps = unruly(rng, 30)[0] * rng.choice([1, 10], (30, 1)), np.linspace(-4, 4, 60)
+    for column, sign in enumerate((1, -1)):
+        X = rows.repeat(64, axis=0)
+        X[:, column] = np.tile(np.r_[-1e9, -20, steps, 20, 1e9], 30)
+        guess = model.predict_proba(X)[:, 1] if hasattr(model, "classes_") else model.predict(X)
+        rises = sign * np.diff(guess.reshape(30, -1))
+        assert rises.min() >= -1e-12 * np.abs(guess).max() and rises.max() > 0
+
+
+TARGETS = {"real": lambda y: y, "count": lambda y: np.exp(y / 4) // 1, "class": lambda y: y > 1}
+SETTINGS = [{}, {"n_references": 20}, {"alpha": 0.1, "metric": "euclidean"}, {"solver": "lm"}]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("kind", TARGETS)
+@settings(max_examples=5)
+@given(
+    seed=st.integers(0, 10**6),
+    given=st.sampled_from([*SETTINGS, {"interaction_cst": "pairwise"}]),
+)
+def test_rules_hold_for_every_input(kind, seed, given, tmp_path_factory):
+    rng = np.random.default_rng(seed)
+    (X, y), Model = unruly(rng, 450), ml.MLMClassifier if kind == "class" else ml.MLMRegressor
+    y, path = TARGETS[kind](y), tmp_path_factory.mktemp("rules") / "model.npz"
+    model = Model(monotonic_cst=[1, -1, 0, 0], categorical_features=[3], **given)
+    assert_monotone(model.fit(X[:300], y[:300]), rng)
+    assert_monotone(model.partial_fit(X[300:400] * [-1, -1, 1, 1], y[300:400]), rng)
+    ml.save(model.calibrate(X[400:] * [-1, -1, 1, 1], y[400:]), path)
+    assert_monotone(ml.load(path), rng)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_rules_hold_on_many_rows_and_leave_the_other_columns_free(rng):
+    X = rng.normal(size=(4000, 4))
+    y = X[:, 0] - X[:, 1] + np.sin(2 * X[:, 2] * X[:, 3]) + 0.1 * rng.normal(size=4000)
+    model = ml.MLMRegressor(monotonic_cst={0: 1, 1: -1}).fit(X[:3000], y[:3000])
+    assert_monotone(model, rng)
+    assert model.score(X[3000:], y[3000:]) > 0.96
+    close(coverage(model, X[3000:], y[3000:]), 0.9, 0.04)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"monotonic_cst": {"area": 1}}, "'area'.*no order"),
+        ({"monotonic_cst": {"agee": 1}}, "'agee', which is not among"),
+        ({"monotonic_cst": [1]}, "1 entries"),
+        ({"monotonic_cst": [2, 0]}, "monotonic_cst"),
+        ({"monotonic_cst": [1, 0], "references": [0, 1]}, "cannot be kept"),
+        ({"interaction_cst": "triples"}, "interaction_cst"),
+        ({"loss": "gamma"}, "loss"),
+    ],
+)
+def test_rules_that_cannot_be_kept(rng, given, message):
+    with pytest.raises(ValueError, match=message):
+        ml.MLMRegressor(**given).fit(*policies(rng, 40)[:2])
+
+
+def test_a_rule_needs_one_output(rng):
+    X, y = easy(40)
+    with pytest.raises(ValueError, match="one target or two classes"):
+        ml.MLMClassifier(monotonic_cst=[1, 0, 0]).fit(X, np.arange(40) % 3)
+    with pytest.raises(ValueError, match="one target or two classes"):
+        ml.MLMRegressor(monotonic_cst=[1, 0, 0]).fit(X, np.c_[y, y])
+
+
+@pytest.mark.parametrize("kind", TARGETS)
+@pytest.mark.parametrize("order", [1, 2])
+def test_interactions_are_limited_on_the_links_scale(rng, kind, order):
+    X = rng.normal(size=(400, 3))
+    y = X[:, 0] * X[:, 1] * (2 + X[:, 2]) + X.sum(axis=1) + 0.3 * rng.normal(size=400)
+    Model = ml.MLMClassifier if kind == "class" else ml.MLMRegressor
+    model = Model(interaction_cst=["no_interactions", "pairwise"][order - 1])
+    model.fit(X, TARGETS[kind](y))
+    corners = np.stack(np.meshgrid(*rng.normal(size=(3, 2)), indexing="ij"), -1).reshape(8, 3)
+    if kind == "class":
+        cube = np.diff(np.log(model.predict_proba(corners)))
+    else:
+        cube = np.log(model.predict(corners)) if kind == "count" else model.predict(corners)
+    second = np.diff(np.diff(cube.reshape(2, 2, 2), axis=0), axis=1)
+    close(np.diff(second) if order == 2 else second, 0)
+    assert order == 1 or np.abs(second).max() > 0.01
+
+
+def months(n):
+    return pd.DataFrame({"month": pd.date_range("2015", periods=n, freq="MS")})
+
+
+@pytest.mark.parametrize("Model", [ml.MLMRegressor, ml.RLSRegressor])
+@pytest.mark.parametrize("slope", [5, -1.5])
+def test_a_trend_goes_on_and_its_interval_widens(rng, Model, slope):
+    X, y = months(72), 100 + slope * np.arange(72) + 0.5 * rng.normal(size=72)
+    model = Model().fit(X[:36], y[:36])
+    close(model.predict(X)[47] / (100 + slope * 47), 1, 0.03 if slope > 0 else 0.1)
+    low, high = model.predict_interval(X[36:60])
+    assert (high - low)[-1] > 2 * (high - low)[0]
+    assert coverage(model, X[36:60], y[36:60]) > 0.8
+
+
+@pytest.mark.parametrize("n_series", [6, pytest.param(60, marks=HEAVY)])
+def test_level_and_wandering_series_get_no_trend(rng, n_series):
+    X, drifts = months(180), []
+    for k in range(n_series):
+        y = rng.normal(size=60).cumsum() if k % 2 else rng.normal(size=60)
+        guess = ml.MLMRegressor().fit(X[:60], y).predict(X[168:])
+        drifts.append(abs(guess.mean() - y[-3:].mean()) / np.ptp(y))
+    assert np.mean(np.array(drifts) > 0.6) <= 1 / 6
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_other_numbers_go_flat(rng):
+    X = np.arange(60.0)[:, None]
+    model = ml.MLMRegressor().fit(X, X[:, 0] + rng.normal(size=60))
+    close(*model.predict([[100], [1000]]))
