@@ -41,7 +41,8 @@ def brute_force(model, X, new, n_rows=400):
 
 
 def explain():
-    minlearn.MLMRegressor().fit(*split("concrete")[:2]).explain(split("concrete")[2][:2])
+    X, y, *_ = split("insurance")
+    minlearn.MLMRegressor().fit(X, y).explain(X[:2])  # load the compiled loops
     header("Set", "Rows", "Columns", "Error, %", "MLM, s", "CatBoost, s", "Ratio")
     lines = []
     for name, most in EXPLAINED.items():
@@ -56,9 +57,9 @@ def explain():
             catboost.Pool(B, cat_features=text_columns(X)), type="ShapValues"
         )
         ours, theirs = middle - start, time.perf_counter() - middle
-        truth = np.array([brute_force(model, X, new[i : i + 1]) for i in range(8)])
+        truth = np.array([brute_force(model, X, new[i : i + 1]) for i in range(5)])
         error = (
-            100 * np.linalg.norm(values[:8].reshape(truth.shape) - truth) / np.linalg.norm(truth)
+            100 * np.linalg.norm(values[:5].reshape(truth.shape) - truth) / np.linalg.norm(truth)
         )
         lines.append([error, ours, theirs, ours / theirs])
         row(name, f"{len(y):,}", X.shape[1], *lines[-1])

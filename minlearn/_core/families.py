@@ -273,7 +273,9 @@ class Poisson(Gaussian):
         for plain, rates, y in zip(*(each.T for each in (*found._both(scores), Y)), strict=True):
             shares.append(1.0 if self.alone else _poisson_share(plain, rates, y, weights))
             events.append(_event(plain + shares[-1] * (rates - plain), y, weights))
-        return replace(found, blend=np.array(shares), event=np.array(events))
+        return replace(
+            found, blend=np.array(shares), whole=not np.any(Y % 1), event=np.array(events)
+        )
 
     def quantiles(self, values: Array, means: Array, levels: Array) -> Array:
         """Make (n, Q, S) quantiles into values that the targets can take."""

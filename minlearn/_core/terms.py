@@ -109,7 +109,14 @@ class Leaves:
 
     def __call__(self, X: Array, Z: Array) -> Array:
         """Return the blended answers of the leaves that each row falls in."""
-        leaves = self.forest.leaves(coordinates(Z, self.kernel)).ravel()
+        return self._blend(Z, self.forest.leaves(coordinates(Z, self.kernel)).ravel())
+
+    def by_one_tree(self, Z: Array, trees: Array) -> Array:
+        """Return the answer of only one tree for each row, counting round the forest."""
+        roots = self.forest.roots.take(trees, mode="wrap")
+        return self._blend(Z, self.forest.leaves(coordinates(Z, self.kernel), roots[None])[0])
+
+    def _blend(self, Z: Array, leaves: Array) -> Array:
         order = np.argsort(leaves, kind="stable")
         answers, weights = np.empty((len(leaves), self.coef.shape[1])), np.empty((len(leaves), 1))
 

@@ -163,7 +163,7 @@ class Insight(Estimator):
         responses, is_column = [], np.arange(len(fitted.schema.kinds)) == column
         for model, past in zip(fitted.models, fitted.histories, strict=True):
             count = min(len(past.sample.rows), limits.IMPORTANCE_ROWS, _GRID_WORK // len(grid))
-            X = representatives(model, past.sample, count)
+            (X,) = representatives(model, past.sample, count)
             responses.append([model.response(np.where(is_column, v, X)).mean(axis=0) for v in grid])
         return Effect(fitted.schema.typed(column, grid), self._outputs(np.hstack(responses)))
 

@@ -67,9 +67,9 @@ class Forest:
         """Return a leaf's rows."""
         return self.members[self.edges[leaf] : self.edges[leaf + 1]]
 
-    def leaves(self, E: Array) -> Array:
-        """Return the (trees, n) leaves in which rows fall."""
-        at = np.repeat(self.roots[:, None], len(E), axis=1)
+    def leaves(self, E: Array, roots: Array | None = None) -> Array:
+        """Return the (trees, n) leaves in which rows fall, from all the roots or from these."""
+        at = np.repeat(self.roots[:, None], len(E), axis=1) if roots is None else roots
         for _ in range(len(self.thresholds).bit_length()):
             nodes = at.clip(0)
             right = np.einsum("tij,ij->ti", self.directions[nodes], E) > self.thresholds[nodes]
