@@ -15,12 +15,12 @@ from tables import as_categories, read, split, text_columns, trial
 import minlearn
 
 RULES = {
-    "california_housing": {"median_income": 1, "total_rooms": 1, "population": -1},
+    "california_housing": {"medianIncome": 1, "totalRooms": 1, "population": -1},
     "concrete": {"cement": 1, "water": -1, "age": 1, "slag": 1},
     "insurance": {"age": 1, "bmi": 1, "children": 1},
     "power_plant": {"AT": -1, "V": -1, "RH": -1},
     "flights": {"dep_delay": 1, "distance": -1, "hour": 1},
-    "income": {"education-num": 1, "capital-gain": 1, "hours-per-week": 1},
+    "income": {"education_num": 1, "capital_gain": 1, "hours_per_week": 1},
     "german_credit": {"duration": -1, "credit_amount": -1, "age": 1, "installment_commitment": -1},
     "churn": {"total_day_minutes": 1, "total_eve_minutes": 1, "number_customer_service_calls": 1},
 }

@@ -11,10 +11,12 @@ _SHARES = np.linspace(0, 1, 21)
 _USUAL_SHARE, _PULL = 0.3, 100
 
 
-def likeliest_share(cost: Callable[[float], float], least: float = 0.0) -> float:
+def likeliest_share(
+    cost: Callable[[float], float], least: float = 0.0, usual: float = _USUAL_SHARE
+) -> float:
     """Return the share that held-out rows favour, given their −log likelihood at each."""
     options = _SHARES[least <= _SHARES]
-    costs = [cost(share) + _PULL * (share - _USUAL_SHARE) ** 2 for share in options]
+    costs = [cost(share) + _PULL * (share - usual) ** 2 for share in options]
     return float(options[np.argmin(costs)])
 
 

@@ -292,7 +292,7 @@ def _poisson_share(plain: Array, rates: Array, y: Array, weights: Array) -> floa
         means = (1 - share) * plain + share * rates
         return np.sum(weights * (means - y * np.log(means))) / dispersion
 
-    return likeliest_share(cost, least=0.1)
+    return likeliest_share(cost, least=0.1, usual=0.5)  # only the effects have the right loss
 
 
 def _event(means: Array, y: Array, weights: Array) -> float:

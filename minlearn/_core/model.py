@@ -100,10 +100,18 @@ class Model:
         """Return the variance that dates beyond the data add to the predictions."""
         return sum((trend.doubt(X) for trend in self.trends), np.zeros((len(X), 1)))
 
+    def at_the_edge(self, X: Array) -> Array:
+        """Move later and earlier dates to the ends of the data; `doubt` covers the way there."""
+        X = X.copy() if self.trends else X
+        for trend in self.trends:
+            X[:, trend.column] = X[:, trend.column].clip(trend.first, trend.last)
+        return X
+
     def quantiles(self, X: Array, levels: Array, doubt: Array) -> Array:
         """Return a regressor's (n, S, Q) quantiles; `doubt` is a further variance for each row."""
         assert self.errors and isinstance(self.family, Gaussian)
-        values = self.errors.spread.quantiles(X, means := self.predict(X), levels, doubt)
+        means = self.predict(X)
+        values = self.errors.spread.quantiles(self.at_the_edge(X), means, levels, doubt)
         ends = self.calibrated_on
         bounds = self.family if ends is None else self.family.admitting(ends)
         return np.swapaxes(bounds.quantiles(values.swapaxes(1, 2), means, levels), 1, 2)

@@ -38,7 +38,7 @@ def _quantiles(models: Any, outcome: Outcome, watch: Any, levels: Array, X: Arra
 def _with_deviations(models: Any, outcome: Outcome, watch: Any, X: Array) -> Array:
     means = [model.predict(X) for model in models]
     parts = zip(models, means, _doubts(models, watch, X), strict=True)
-    deviations = [_spread(model).deviations(X, *rest) for model, *rest in parts]
+    deviations = [_spread(m).deviations(m.at_the_edge(X), *rest) for m, *rest in parts]
     return np.stack([outcome.answers(np.hstack(v)) for v in (means, deviations)], axis=-1)
 
 

@@ -83,7 +83,7 @@ class HeldOut(NamedTuple):
             own = seen.units[seen.first[-len(own) :]]
             if seen.replicates:  # a cell stays when one of its several rows leaves
                 own[np.bincount(seen.place)[-len(own) :] > 1] = -1
-        predictions, Z = model.family.mean(held.scores), variance.embed(held.X)
+        predictions, Z = model.family.mean(held.scores), variance.embed(model.at_the_edge(held.X))
         errors = optimism * (held.Y - predictions)
         kept = Residuals(Z, predictions, errors, held.weights, held.units, variance, own)
         return replace(model, errors=kept)

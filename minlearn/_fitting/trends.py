@@ -20,7 +20,7 @@ _ROWS = 5000
 _SPANS = 6, 12  # the fewest and the most
 _CHANCE_DRIFT, _SURE_DRIFT = 2.0, 3.5  # in standard errors
 _CLOCK = 0.95  # a column so well correlated with a date, such as an ID, tells the same time
-_DRIFT_DOUBT = 0.25  # of a drift, by which it is likely to change
+_DRIFT_DOUBT = 0.5  # of a drift, by which it is likely to change
 
 
 def find(
@@ -92,4 +92,5 @@ def _trend(
     error = np.hypot(error, _DRIFT_DOUBT * drift)
     if relative:
         drift *= reciprocal(np.maximum(levels[-1] + drift / 2, np.abs(drift)))
-    return [Trend(column, *ends, span, relative, drift, error, np.sqrt(wander))]
+    # The means of a walk's spans differ by only two thirds of its variance (Working, 1960).
+    return [Trend(column, *ends, span, relative, drift, error, np.sqrt(1.5 * wander))]
