@@ -29,11 +29,11 @@ def response(model, X):
     return np.diff(logs) if logs.shape[1] == 2 else logs
 
 
-def brute_force(model, X, new, n_rows=400):
+def brute_force(model, X, new, n_rows=2400):
     """Walk to one new row from each of many training rows, in a random order of its own."""
     rng, d = np.random.default_rng(0), X.shape[1]
     both = pd.concat([X, new], ignore_index=True)
-    starts, turns = rng.permutation(len(X))[:n_rows], rng.random((n_rows, d)).argsort(axis=1)
+    starts, turns = np.resize(rng.permutation(len(X)), n_rows), rng.random((n_rows, d)).argsort(1)
     rows = np.where(turns[:, None] < np.arange(d + 1)[:, None], len(X), starts[:, None, None])
     walked = pd.DataFrame({c: both[c].to_numpy()[rows[:, :, j].ravel()] for j, c in enumerate(X)})
     steps = np.diff(response(model, walked).reshape(n_rows, d + 1, -1), axis=1)

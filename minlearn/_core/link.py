@@ -13,7 +13,9 @@ from .blend import likeliest_share
 # Least-squares scores level off near 0, where a probability should keep falling. The log of a
 # softplus is log(score) above 0 and a steep line below it; these are its sharpnesses.
 _SHARPNESS = (8, 30)
-_RARE, _MOST_BOOSTED = 0.01, 8  # a class's share; and how many such get a slope of their own
+# A class is rare below both this share and a quarter of an even one. So many get their own slope.
+_RARE, _MOST_BOOSTED = 0.01, 8
+_MOST_CELLS = 2**21  # rows × classes; each term takes 16 MB
 _LEAST_SLOPE = 0.2  # of a blend, whose parts are about calibrated already
 _ROWS_FOR_BIAS = 200  # fewer would mostly teach the biases their own chance proportions
 
@@ -69,6 +71,9 @@ class Link:
         optimism: float,
     ) -> "Link":  # fmt: skip
         """Find the link of least log loss, or just a temperature. The weights count rows."""
+        if biased and effects is None and Y.size > _MOST_CELLS:  # thin each class alike
+            kept = np.argsort(Y.argmax(axis=1), kind="stable")[:: Y.size // _MOST_CELLS + 1]
+            scores, Y, weights = scores[kept], Y[kept], weights[kept]
         n, n_classes = weights.sum(), Y.shape[1]
         if not n:
             link = cls.tempered(1.0, n_classes)
@@ -81,7 +86,7 @@ class Link:
         # A rare class's scores are shrunk the most, so it gets a slope of its own. Since no row of
         # it may have been held out, two are imagined, for which it scored ½.
         rare = np.argsort(shares, kind="stable")[:_MOST_BOOSTED]
-        codes = np.eye(n_classes)[rare[shares[rare] < _RARE]]
+        codes = np.eye(n_classes)[rare[shares[rare] < min(_RARE, 0.25 / n_classes)]]
         terms = _terms(np.r_[scores, (codes + shares) / 2])
         n_shared, terms = len(terms), np.r_[terms, codes[:, :, None] * terms[0]]
         rows = np.r_[Y, codes].T.copy(), np.r_[weights, np.full(len(codes), 2.0)]

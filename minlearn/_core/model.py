@@ -13,7 +13,7 @@ from .families import Family, Gaussian, Logistic, Scores
 from .intervals import Errors
 from .kernels import Learned
 from .neighbors import Kept
-from .terms import Expansion, Term
+from .terms import Expansion, LevelEffects, Term
 from .trend import Trend
 
 
@@ -47,8 +47,9 @@ class Model:
     @property
     def columns(self) -> Array:
         """The columns that any term reads."""
-        features = [self.basis.features] + ([self.effects.grid.features] if self.effects else [])
-        return np.unique(np.hstack([each.source for each in features]))
+        read: list[Any] = [term.columns for term in self.linked if isinstance(term, LevelEffects)]
+        read += [self.effects.grid.columns[1:]] if self.effects else []
+        return np.unique(np.hstack([self.basis.features.source, *read]))
 
     def summed(self, plain: list[Array], linked: list[Array]) -> Scores:
         """Add up the values of the two kinds of term."""

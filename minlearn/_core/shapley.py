@@ -22,8 +22,8 @@ from .model import Model
 from .sample import Sample
 from .terms import Leaves
 
-_BACKGROUND = 8, 16  # rows: the fewest, for wide tables, and the most
-_STEPS = 320  # for each row explained, within those bounds
+_BACKGROUND = 12, 20  # rows: the fewest, for wide tables, and the most
+_STEPS = 480  # for each row explained, within those bounds
 _CANDIDATES, _TRIALS = 96, 8  # rows
 _LUCK_ROWS = 1000
 _MOST_CANCELLING = 1000  # the coefficients' norm over the expansion's spread, in single precision

@@ -102,9 +102,10 @@ class Classifier(Supervised):
     def predict_proba(self, X: Any) -> Any:
         """Return softmax(g(scores) + bias), fitted for the least log loss on held-out rows.
 
-        g is a rising function, steep near 0 so that it reaches small risks. With an explicit
-        `alpha`, g is a straight line and there is no bias. The likeliest class is always the one
-        that `predict` gives. Weights shift the probabilities as if rows had been repeated.
+        g is a rising function, steep near 0 so that it reaches small risks; a model with effects
+        adds their log odds to it. With an explicit `alpha`, g is a straight line and there is no
+        bias. The likeliest class is always the one that `predict` gives. Weights shift the
+        probabilities as if rows had been repeated.
 
         Parameters
         ----------

@@ -41,7 +41,8 @@ _ENTRIES = {
             are enough rows, but means None where you fixed the geometry yourself: with an explicit
             `gamma`, a callable kernel, cosine distances or precomputed input.
         categorical_features : "auto", or names, positions or a mask, default="auto"
-            Columns of text are always categories. This adds columns of numeric codes to them.
+            Text is a category unless it is free text, which is used by its words. The columns
+            that this names are categories too, whatever they hold.
         {seed}""",
     "seed": """
         random_state : int, numpy generator or None, default=0

@@ -87,12 +87,8 @@ def _estimated_distances(model: Model, X: Array) -> Array:
     """Return δ = dB in y's units, moved by as much as a warp or other terms move the prediction."""
     targets, T = model.expansion.targets, model.expansion.encoded(model.basis.features(X))
     assert isinstance(targets, OutputDistances)
-    if (
-        (warped := isinstance(model.family, BoxCox))
-        or model.corrections
-        or model.linked
-        or model.trends
-    ):
+    warped = isinstance(model.family, BoxCox)
+    if warped or model.corrections or model.linked or model.trends:
         before, after = targets.decode(T), (scores := model.scores(X)).plain
         if model.family.regression or model.effects:
             guess = model.carried_on(X, model.family.mean(scores))
@@ -269,9 +265,9 @@ class MLMRegressor(StreamingRegressor, _MLM):
         self, X: Any, y: Any, weights: Any, known: Outcome | None, classes: Any = None
     ) -> tuple[Data, Outcome]:
         data, outcome = super()._data(X, y, weights, known)
-        if self.loss == "poisson" and (
-            (least := float(data.y.min())) < 0 or not (known or data.y.any())
-        ):
+        if self.loss != "poisson":
+            return data, outcome
+        if (least := float(data.y.min())) < 0 or not (known or data.y.any()):
             raise ValueError(
                 f"loss='poisson' needs y ≥ 0, with some above 0, but its least value is {least:g}. "
                 "Correct y, or use loss='squared_error'."

@@ -77,11 +77,9 @@ class Lesson:
         groups = None if chosen.groups is None else chosen.groups[chosen.first]
         Z, unit = features(chosen.X), float((weights := capped(chosen.weights)).mean())
         used = screening.outstanding(features, plan.sample)
-        sources = (
-            features.source
-            if used is None
-            else np.where(used[features.source], features.source, -1)
-        )
+        sources = features.source
+        if used is not None:
+            sources = np.where(used[sources], sources, -1)
         stand_ins, pooled = np.arange(len(sources)), np.flatnonzero(sources < 0)
         stride = len(pooled) // _MOST_POOLED + 1
         stand_ins[pooled] = pooled[np.arange(len(pooled)) // stride * stride]
@@ -120,12 +118,8 @@ class Lesson:
         rotates = kernel is None or kernel.norm == SQUARES
         numbers = 1 < len(features.source) - rows.n_codes <= limits.WEIGHTED_COLUMNS
         enough = rows.cells.max() + 1 >= limits.FEWEST_FOR_FULL_METRIC
-        if (
-            rotates
-            and numbers
-            and enough
-            and (taken := full_metric.offer(rows, at, self.prior, track))
-        ):
+        offered = rotates and numbers and enough
+        if offered and (taken := full_metric.offer(rows, at, self.prior, track)):
             features, at = replace(features, mixing=taken[0]), taken[1]
         else:
             columns = at.columns.copy()

@@ -103,9 +103,8 @@ class Plan:
         poisson = regression and (default or rules.loss != "auto") and rules.poisson(sample)
         # Least squares cannot tell a risk of 1% from one of 0.01%, whatever its kernel.
         small_risks = tuned and data.n_classes == 2 and scaling == "learned"
-        affordable = (
-            regression or sample.Y.shape[1] <= limits.CLASSES_WITH_EFFECTS
-        ) and not settings.use_unlabeled
+        few_outputs = regression or sample.Y.shape[1] <= limits.CLASSES_WITH_EFFECTS
+        affordable = few_outputs and not settings.use_unlabeled
         return cls(
             *(settings, data, pool, sample, count),
             local=may_go_local and len(sample) > limits.EXACT_ROWS,
