@@ -20,8 +20,8 @@ from .base import Estimator, Fitted
 from .progress import Progress
 
 _EXPLAINED_ROWS = 256  # between reports of progress
-_GRID = {"number": 50, "ordered": 1000, "category": 1000, "code": 1000, "date": 200}  # at most
-_GRID_WORK = 100_000  # predictions for one effect
+_GRID = {"number": 100, "ordered": 1000, "category": 1000, "code": 1000, "date": 200}  # at most
+_GRID_WORK = 40_000  # predictions for one effect
 
 
 class Explanation(NamedTuple):
@@ -137,8 +137,8 @@ class Insight(Estimator):
         """Return the partial dependence on a column: E f(x with that column set to each value).
 
         The mean is over a few hundred training rows, and f is as in `explain`. The values are a
-        category's levels, or values that the column took, evenly spaced among its rows. It costs
-        up to 100,000 predictions.
+        category's levels, or values that the column took, evenly spaced among its rows. Times with
+        a zone come in UTC, and durations in seconds. It costs up to 40,000 predictions.
 
         Parameters
         ----------

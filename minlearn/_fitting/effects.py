@@ -80,14 +80,12 @@ class _Outputs:
         def solve(job: tuple[slice, Array]) -> tuple[Step, Array]:
             part, penalties = job
             rows = Rows(positions, self.Y[last, part], self.weights[last], linked[:, part])
-            curvature = self.family.working(rows.Y, rows.linked)[1]
+            size = np.mean(curvature := self.family.working(rows.Y, rows.linked)[1])
             if len(penalties):  # a pair has been seen to hold a few times more signal than noise
                 first = np.sum(rows.weights * curvature) / (3 * prior.sizes)
             else:  # the lines start with about a tenth of the variance among them
-                first = (
-                    np.where(prior.kinds == LINE, 10.0, 30.0) * len(grid.sides) * curvature.mean()
-                )
-            first[prior.kinds == INTERCEPT], first[: len(penalties)] = 1e-9, penalties
+                first = np.where(prior.kinds == LINE, 10.0, 30.0) * len(grid.sides) * size
+            first[prior.kinds == INTERCEPT], first[: len(penalties)] = 1e-9 * size, penalties
             return smooth(prior, self.family, rows, first, rounds)
 
         steps, fitted = zip(*threads.each(solve, zip(self.parts, known, strict=True)), strict=True)
@@ -131,7 +129,8 @@ def learn(
 
     next(stages)
     response, curvature = family.working(outputs.Y, held_out)
-    rows = Sample.unmerged(X, response - held_out, outputs.weights * curvature, groups)
+    weights = outputs.weights * curvature
+    rows = Sample.unmerged(X, response - held_out, weights / weights.mean(), groups)
     by_level: Sequence[Term] = ()
     if pairs:
         free = np.unique(features.source[signs[features.source] == 0])

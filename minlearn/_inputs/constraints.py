@@ -1,6 +1,5 @@
 """Reading ``monotonic_cst`` against the columns of a table."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ def signs(monotonic_cst: Any, schema: Schema) -> Array | None:
     if monotonic_cst is None:
         return None
     found = np.zeros(len(schema.kinds), dtype=int)
-    if isinstance(monotonic_cst, Mapping):
+    if hasattr(monotonic_cst, "items"):  # a dict, or a pandas Series
         for column, sign in monotonic_cst.items():
             found[schema.position(column, "monotonic_cst")] = sign
     elif len(monotonic_cst) != schema.n_columns:

@@ -208,7 +208,9 @@ def smooth(
         usual = prior.pooled(squares) / prior.pooled(counts)
         variances = (squares + _PULL * usual) / (counts + _PULL)
         misfit = np.sum(step.weights * np.mean((response - fitted) ** 2, axis=1))
-        noise = misfit / max(n - counts.sum(), 1) + _LEAST_NOISE if family.regression else 1.0
-        penalties = np.where(prior.kinds == INTERCEPT, 1e-9, noise / (variances + 1e-12 * noise))
+        noise = misfit / max(n - counts.sum(), 1) + _LEAST_NOISE * curvature.mean()
+        noise = noise if family.regression else 1.0
+        found = 1 / (variances / noise + 1e-12 / curvature.mean())
+        penalties = np.where(prior.kinds == INTERCEPT, penalties, found)
     assert step is not None
     return step, fitted

@@ -29,6 +29,20 @@ def test_rare_claims_get_positive_rates_that_add_up(rng, n, costs):
     assert model.predict(policies(rng, 500)[0]).min() > 0
 
 
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_a_rates_unit_changes_nothing(rng, unit):
+    X = np.c_[rng.normal(size=300), rng.integers(30, size=300)]
+    y = rng.poisson(np.exp(X[:, 0] + np.sin(7 * X[:, 1])))
+    plain, scaled = (ml.MLMRegressor(loss="poisson").fit(X, u * y) for u in (1, unit))
+    close(scaled.predict(X) / unit, plain.predict(X), 1e-4)
+
+
+def test_rules_in_a_series_go_by_name(rng):
+    X = pd.DataFrame(rng.normal(size=(60, 2)), columns=["a", "b"])
+    model = ml.MLMRegressor(monotonic_cst=pd.Series({"b": -1, "a": 1})).fit(X, X.a - X.b)
+    assert model.score(X, X.a - X.b) > 0.95
+
+
 def test_intervals_suit_counts(rng):
     X = rng.normal(size=(3600, 3))
     y = rng.poisson(np.exp(0.8 * X[:, 0] - 0.7))
