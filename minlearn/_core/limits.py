@@ -22,7 +22,8 @@ LEARNING_ROWS = 1200  # in one step; each step draws new ones
 LEARNING_ENTRIES = 2**20  # in all the steps, so that very wide rows come in smaller numbers
 
 # Effects.
-CLASSES_WITH_EFFECTS = 5  # each class costs a fit, and of many classes few are additive
+FEW_CLASSES = 5  # more, told apart by numbers alone, are mostly shapes, on which effects do harm
+CLASSES_WITH_EFFECTS = 20  # each class costs a fit
 
 # The default MLM on many rows.
 EXACT_ROWS = 2400  # above this, a global fit with local ones is quicker

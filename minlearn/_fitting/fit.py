@@ -135,8 +135,7 @@ def _features(plan: Plan, used: Array | None) -> Features:
 
 
 def _effects(plan: Plan, family: Family, used: Array | None, track: Track) -> effects.Learned:
-    pairs = plan.settings.rules.interactions != "no_interactions"
-    return effects.learn(plan.sample, family, _features(plan, used), plan.signs, pairs, track)
+    return effects.learn(plan.sample, family, _features(plan, used), plan.signs, plan.pairs, track)
 
 
 def _stacked(plan: Plan, seed: int, rng: np.random.Generator, track: Track) -> Fit:

@@ -60,7 +60,8 @@ class Plan:
     bounded: bool  # whether predictions keep within the targets' natural bounds
     may_warp: bool  # whether a skewed target may be fitted through a warp too
     effects: bool  # whether effects are fitted, and blended with the distance terms
-    poisson: bool  # whether those are under the log link
+    pairs: bool  # whether they take in pairs of columns, and every level of a category
+    poisson: bool  # whether they are under the log link
     by_likelihood: bool  # whether ``alpha`` and ``gamma`` are chosen as a Gaussian process's are
 
     @property
@@ -103,8 +104,11 @@ class Plan:
         poisson = regression and (default or rules.loss != "auto") and rules.poisson(sample)
         # Least squares cannot tell a risk of 1% from one of 0.01%, whatever its kernel.
         small_risks = tuned and data.n_classes == 2 and scaling == "learned"
-        few_outputs = regression or sample.Y.shape[1] <= limits.CLASSES_WITH_EFFECTS
-        affordable = few_outputs and not settings.use_unlabeled
+        n_classes = 0 if regression else sample.Y.shape[1]
+        mixed = np.isin(settings.kinds, ("category", "code")).any()
+        most_classes = limits.CLASSES_WITH_EFFECTS if mixed else limits.FEW_CLASSES
+        affordable = n_classes <= most_classes and not settings.use_unlabeled
+        pairs = n_classes <= limits.FEW_CLASSES and rules.interactions is None
         return cls(
             *(settings, data, pool, sample, count),
             local=may_go_local and len(sample) > limits.EXACT_ROWS,
@@ -116,6 +120,7 @@ class Plan:
             may_warp=bool(bounded and one_positive and settings.intercept and not outputs)
             and not ((few and kernel) or rules.binding),
             effects=poisson or rules.binding or (affordable and (default or small_risks)),
+            pairs=pairs or rules.interactions == "pairwise",
             poisson=poisson,
             by_likelihood=process and independent and few and len(sample) > 3,
         )

@@ -149,6 +149,15 @@ def test_hundreds_of_classes(rng):
     assert model.score(X, y) > 0.9
 
 
+@pytest.mark.parametrize("categories", [[0], "auto"])
+def test_many_classes_get_effects_beside_categories(rng, categories):
+    X = np.c_[rng.integers(8, size=1200), rng.normal(size=(1200, 2))]
+    y = np.where(rng.random(1200) < 0.7, X[:, 0], rng.integers(8, size=1200)).astype(int)
+    model = ml.MLMClassifier(categorical_features=categories).fit(X[:300], y[:300])
+    assert ("Effects" in model.summary()) == (categories != "auto")
+    assert model.score(X[300:], y[300:]) > 0.68  # the best is 0.74
+
+
 def test_the_ends_of_months(rng):
     X = pd.DataFrame({"day": pd.date_range("2020", periods=900)})
     y = 3 * (X.day.dt.is_month_end | (X.day.dt.day <= 2)) + 0.3 * rng.normal(size=900)
