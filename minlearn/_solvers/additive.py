@@ -1,6 +1,6 @@
 """Fitting the values of a `Grid`'s tables under a family's likelihood.
 
-The values are Tβ, and β comes in blocks of independent normal coefficients: a number's line, its
+The values are Tβ, and β comes in blocks of independent normal coefficients: a number's lines, its
 ramps, a category's levels, or a pair's products. A round is one Newton step for β, and then
 MacKay's (1992) update of each block's variance, ‖β‖² over the parameters that the data has set.
 Sums run over the tables' cells, of which a row touches only a few.
@@ -49,9 +49,11 @@ def _single(axis: Axis) -> list[tuple[int, Array]]:
     size = len(axis.shares)
     if axis.levels:
         return [(LEVELS, _unit_variance(np.eye(size), axis.shares))]
-    # The line is along the knots' ranks, so that a long tail has no more say than other rows.
-    line, ramps = np.arange(size)[:, None], np.tri(size, size - 1, -1)
-    blocks = [(LINE, line), (RAMPS, ramps)] if size > 2 else [(LINE, line)]
+    # In a line along the knots' ranks, a long tail has no more say than other rows. One along
+    # their values lets a risk keep falling where there were no events.
+    blocks = [(LINE, np.arange(size)[:, None])]
+    if size > 2:
+        blocks += [(LINE, axis.knots[:, None]), (RAMPS, np.tri(size, size - 1, -1))]
     return [(kind, _unit_variance(T, axis.shares)) for kind, T in blocks]
 
 
