@@ -139,3 +139,46 @@ def error_bars(model, queries):
 def table_answers(model, queries):
     found = answers(model, queries) | error_bars(model, queries)
     return found | {"importances": model.feature_importances_}
+
+
+# name: (class, parameters, rows, the form of y). These were saved in format 3, from `shop`.
+SHOPS = {
+    "sales": ("MLMRegressor", {}, 100, "sales"),
+    "visits": ("MLMRegressor", {"monotonic_cst": {"area": 1, "grade": 1}}, 100, "visits"),
+    "tariff": ("MLMRegressor", {"loss": "poisson", "interaction_cst": "pairwise"}, 100, "visits"),
+    "busy": ("MLMClassifier", {}, 100, "busy"),
+    "tiers": ("MLMClassifier", {}, 100, "tiers"),
+    "kernel_sales": ("RLSRegressor", {}, 100, "sales"),
+    "many_sales": ("MLMRegressor", {}, 2500, "sales"),
+}
+
+
+def shop(n_rows, form):
+    """Return a table with ordered levels, a trend and, if short, free text; then later rows."""
+    (X, prices), _, later = table(n_rows, "price")
+    X = pd.concat([X, later.assign(day=later.day + pd.Timedelta(days=500))])
+    rng, n = np.random.RandomState(4), len(X)
+    X["grade"] = pd.Categorical.from_codes(rng.randint(3, size=n), ["c", "b", "a"], ordered=True)
+    if n_rows < 1000:
+        words = ["a", "very", "small", "old", "shop", "by", "the", "sea"]
+        X["note"] = [" ".join(rng.choice(words, 6)) for _ in range(n)]
+    X, later = X[:n_rows], X[n_rows:]
+    growth = np.exp(X.grade.cat.codes.to_numpy() / 4 + (X.day - X.day.min()).dt.days / 200)
+    sales = prices * growth.to_numpy() / 1000
+    y = {"visits": rng.poisson(sales), "busy": sales > 1, "tiers": np.digitize(sales, [0.4, 1.5])}
+    return X, y.get(form, sales), later
+
+
+def format_3_queries(name):
+    if name in SHOPS:
+        return shop(*SHOPS[name][2:])[2]
+    return data((EXPLICIT | AUTOMATIC)[name][2])[2]
+
+
+def format_3_answers(model, queries):
+    found = answers(model, queries) | error_bars(model, queries)
+    if hasattr(model, "predict_set") and model.predict(queries).ndim == 1:
+        found["predict_set"] = model.predict_set(queries).astype(int)
+    if hasattr(model, "kneighbors") and getattr(model, "kernel", "") != "precomputed":
+        found["distances"], found["neighbors"] = model.kneighbors(queries, 1)
+    return found

@@ -8,6 +8,7 @@ import released
 from helpers import close, outputs
 
 import minlearn as ml
+from minlearn._io import format3
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -90,3 +91,32 @@ def test_tables_of_format_2_load(name, load):
     for method, found in released.table_answers(model, queries).items():
         close(found, expected["answers"][method], 1e-6)
     close(outputs(model.partial_fit(*batch), queries), expected["after_partial_fit"], 1e-5)
+
+
+@pytest.mark.parametrize("name", recorded("format_3/expected.json"))
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_format_3_loads(name, load):
+    model = load(SAVED / "format_3" / f"{name}.npz")
+    expected = recorded("format_3/expected.json")[name]
+    assert set(expected["attributes"]) <= set(vars(model))
+    queries = released.format_3_queries(name)
+    found = released.format_3_answers(model, queries)
+    for method, values in expected["answers"].items():
+        close(found[method], values, 1e-6)
+    if "after_partial_fit" in expected:
+        model.partial_fit(*released.data(released.EXPLICIT[name][2])[1])
+        close(outputs(model, queries), expected["after_partial_fit"], 1e-5)
+
+
+@pytest.mark.parametrize(("version", "name"), [(1, "MLMRegressor"), (2, "local")])
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_older_models_that_were_saved_in_format_3_load(version, name):
+    model = ml.load(SAVED / "format_3" / f"from_format_{version}.npz")
+    first = ml.load(SAVED / f"format_{version}" / f"{name}.npz")
+    rows = first.references_[:5]
+    close(model.predict_interval(rows), first.predict_interval(rows), 1e-6)
+
+
+def test_the_keys_of_format_3_stay_as_they_are():
+    today = {name: keys.split() for name, (_, keys) in format3.SCHEMA.items()}
+    assert today | {"state": list(format3.STATE)} == recorded("format_3/keys.json")

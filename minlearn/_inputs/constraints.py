@@ -1,5 +1,6 @@
 """Reading ``monotonic_cst`` against the columns of a table."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,12 @@ def signs(monotonic_cst: Any, schema: Schema) -> Array | None:
     if monotonic_cst is None:
         return None
     found = np.zeros(len(schema.kinds), dtype=int)
-    if hasattr(monotonic_cst, "items"):  # a dict, or a pandas Series
+    if hasattr(monotonic_cst, "to_dict"):
+        raise ValueError(
+            "monotonic_cst is a Series, which could be meant by name or by position. Pass its "
+            "to_dict() or its to_list()."
+        )
+    if isinstance(monotonic_cst, Mapping):
         for column, sign in monotonic_cst.items():
             found[schema.position(column, "monotonic_cst")] = sign
     elif len(monotonic_cst) != schema.n_columns:

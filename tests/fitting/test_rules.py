@@ -37,9 +37,11 @@ def test_a_rates_unit_changes_nothing(rng, unit):
     close(scaled.predict(X) / unit, plain.predict(X), 1e-4)
 
 
-def test_rules_in_a_series_go_by_name(rng):
-    X = pd.DataFrame(rng.normal(size=(60, 2)), columns=["a", "b"])
-    model = ml.MLMRegressor(monotonic_cst=pd.Series({"b": -1, "a": 1})).fit(X, X.a - X.b)
+def test_rules_in_a_series_are_not_taken_by_position(rng):
+    X, rules = pd.DataFrame(rng.normal(size=(60, 2)), columns=["a", "b"]), {"b": -1, "a": 1}
+    with pytest.raises(ValueError, match="to_dict"):
+        ml.MLMRegressor(monotonic_cst=pd.Series(rules)).fit(X, X.a - X.b)
+    model = ml.MLMRegressor(monotonic_cst=pd.Series(rules).to_dict()).fit(X, X.a - X.b)
     assert model.score(X, X.a - X.b) > 0.95
 
 
