@@ -51,14 +51,14 @@ def smooth(n_rows, n_features=8):
 
 
 def seconds(job, repeats=3):
-    """Return the best of several times, once other libraries' threads have stopped spinning."""
-    time.sleep(0.3)
+    """Return the mean time. The first of several runs only warms the caches."""
+    time.sleep(0.3)  # for other libraries' threads to stop spinning
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
         job()
         times.append(time.perf_counter() - start)
-    return min(times)
+    return float(np.mean(times[1:] or times))
 
 
 def geometric_mean(values):

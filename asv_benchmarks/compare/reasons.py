@@ -6,7 +6,7 @@ import catboost
 import numpy as np
 import pandas as pd
 from common import geometric_mean, header, row, run
-from tables import LARGE, SMALL, contestants, split, text_columns
+from tables import LARGE, SEEDS, SMALL, contestants, split, text_columns
 
 import minlearn
 
@@ -67,14 +67,22 @@ def explain():
 
 
 def sets():
-    header("Set", "Rows", "Likeliest class right", "80% covers", "90%", "95%", "99%")
     small = f"{SMALL['Mixed, classes']} {SMALL['Numeric, classes']}".split()
+    levels, lines = (80, 90, 95, 99), []
     for name, most in [*((n, 1200) for n in small), *((n, None) for n in LARGE["Classes"].split())]:
-        X, y, X_test, y_test, _ = split(name, most)
-        model = minlearn.MLMClassifier().fit(X, y)
-        true = model.classes_ == y_test[:, None]
-        covers = (100 * model.predict_set(X_test, p)[true].mean() for p in (0.8, 0.9, 0.95, 0.99))
-        row(name, f"{len(y):,}", 100 * model.score(X_test, y_test), *covers)
+        runs = []
+        for seed in SEEDS:
+            X, y, X_test, y_test, _ = split(name, most, seed)
+            model = minlearn.MLMClassifier().fit(X, y)
+            true = model.classes_ == y_test[:, None]
+            covers = (model.predict_set(X_test, level / 100)[true].mean() for level in levels)
+            runs.append([model.score(X_test, y_test), *covers])
+        lines.append(100 * np.mean(runs, axis=0))
+    right, *covers = np.transpose(lines)
+    header("Level, %", "Tables", "Mean coverage, %", "Least", "Greatest")
+    for level, each in zip(levels, covers, strict=True):
+        each = each[right < level]  # on the others, the likeliest class alone covers more
+        row(level, len(each), each.mean(), each.min(), each.max())
 
 
 if __name__ == "__main__":

@@ -113,6 +113,20 @@ def defaults():
         row(f"{work} (MSE {error:.4f}, file {size:.1f} MB)", time, peak)
 
 
+def fit_unusual(n_rows, n_features, n_classes):
+    X, y = smooth(n_rows, n_features)
+    model = minlearn.MLMClassifier() if n_classes else minlearn.MLMRegressor()
+    if n_classes:
+        y = np.arange(n_rows) % n_classes
+        X += np.random.default_rng(1).normal(size=(n_classes, n_features))[y]
+    return seconds(lambda: model.fit(X, y), 2), peak_megabytes()
+
+
+def unusual():
+    row("`MLMRegressor()`, 1,000 rows × 5,000", *apart(fit_unusual, 1000, 5000, 0))
+    row("`MLMClassifier()`, 10,000 rows × 20, 500 classes", *apart(fit_unusual, 10_000, 20, 500))
+
+
 def dask():
     import dask.array as da
     from distributed import Client, wait
@@ -138,4 +152,4 @@ def dask():
 
 if __name__ == "__main__":
     header("Work", "Time, s", "Peak memory, MB")
-    run([nystroem, exact, growth, mapped, laplacian, defaults, dask])
+    run([nystroem, exact, growth, mapped, laplacian, defaults, unusual, dask])

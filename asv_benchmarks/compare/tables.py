@@ -1,6 +1,6 @@
 """The default MLM beside default CatBoost and LightGBM, on tables as they come.
 
-Name sections to run only those. MINLEARN_SEED chooses another split of the rows.
+Name sections to run only those.
 """
 
 import os
@@ -24,7 +24,7 @@ from sklearn.preprocessing import StandardScaler
 import minlearn
 
 warnings.simplefilter("ignore", UserWarning)
-SEED = int(os.environ.get("MINLEARN_SEED", "0"))
+SEEDS = 0, 1  # each is a split of the rows
 CHART = Path(__file__).parents[2] / "docs" / "accuracy.png"
 SMALL = {
     "Mixed, regression": "automobile bike cholesterol flights hotel_rates insurance "
@@ -47,10 +47,10 @@ def read(name):
     return table.drop(columns="target"), table["target"].to_numpy(), "classification" in path.parts
 
 
-def split(name, most=None):
+def split(name, most=None, seed=0):
     """Train on two thirds of the rows, or `most`; test on up to 5,000 others."""
     X, y, classes = read(name)
-    order = np.random.default_rng(SEED).permutation(len(y))
+    order = np.random.default_rng(seed).permutation(len(y))
     n_train = min(2 * len(y) // 3, most or len(y))
     train, test = order[:n_train], order[n_train : n_train + 5000]
     return X.iloc[train], y[train], X.iloc[test], y[test], classes
@@ -100,12 +100,12 @@ def compare(families, most):
     for family, names in families.items():
         lines = []
         for name in names.split():
-            X, y, X_test, y_test, classes = split(name, most)
-            runs = [
-                trial(m, A, y, B, y_test, classes)
-                for m, A, B in contestants(name, X, X_test, classes)
-            ]
-            (ours, theirs, light), times = zip(*runs, strict=True)
+            runs = []
+            for seed in SEEDS:
+                X, y, X_test, y_test, classes = split(name, most, seed)
+                models = contestants(name, X, X_test, classes)
+                runs.append([trial(m, A, y, B, y_test, classes) for m, A, B in models])
+            (ours, theirs, light), times = geometric_mean(runs).T
             lines.append([ours / theirs, light / theirs, *times])
             row(name, f"{len(y):,}", theirs, *lines[-1])
         row(f"**{family}**", "", "", *(f"**{mean:.3g}**" for mean in geometric_mean(lines)))
@@ -116,8 +116,7 @@ def compare(families, most):
 def accuracy():
     ratios = {f"{name}, to 1,200 rows": r for name, r in compare(SMALL, 1200).items()}
     ratios |= {f"{name}, 6,000 to 49,000 rows": r for name, r in compare(LARGE, None).items()}
-    if SEED == 0:
-        draw(ratios)
+    draw(ratios)
 
 
 def small():
