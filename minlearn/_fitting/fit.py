@@ -131,7 +131,10 @@ def _features(plan: Plan, used: Array | None) -> Features:
     kinds, ruled = plan.settings.kinds, plan.signs != 0
     kinds = np.where(ruled & (kinds == "date"), "number", kinds)
     features = encoding.encode(plan.sample, kinds, "robust", codes=True)
-    return features if used is None else features[np.flatnonzero((used | ruled)[features.source])]
+    if used is None:
+        return features
+    chosen = np.flatnonzero((used | ruled)[features.source])
+    return features[chosen if len(chosen) else np.arange(1)]  # a grid needs one to read
 
 
 def _effects(plan: Plan, family: Family, used: Array | None, track: Track) -> effects.Learned:

@@ -158,6 +158,14 @@ def test_many_classes_get_effects_beside_categories(rng, categories):
     assert model.score(X[300:], y[300:]) > 0.68  # the best is 0.74
 
 
+@pytest.mark.parametrize("given", [{}, {"loss": "poisson"}, {"interaction_cst": "pairwise"}, None])
+def test_a_wide_table_in_which_no_column_stands_out(rng, given):
+    X, y = rng.normal(size=(160, 400)), rng.integers(2, size=160)
+    model = ml.MLMClassifier() if given is None else ml.MLMRegressor(**given)
+    guess = getattr(model.fit(X[:60], y[:60]), "predict_proba", model.predict)(X[60:])
+    assert np.abs(guess - 0.5).mean() < 0.15
+
+
 def test_the_ends_of_months(rng):
     X = pd.DataFrame({"day": pd.date_range("2020", periods=900)})
     y = 3 * (X.day.dt.is_month_end | (X.day.dt.day <= 2)) + 0.3 * rng.normal(size=900)
