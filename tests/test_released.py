@@ -106,6 +106,11 @@ def test_format_3_loads(name, load):
     if "after_partial_fit" in expected:
         model.partial_fit(*released.data(released.EXPLICIT[name][2])[1])
         close(outputs(model, queries), expected["after_partial_fit"], 1e-5)
+    elif name in released.SHOPS:  # rows that it has seen already change little
+        X, y, _ = released.shop(*released.SHOPS[name][2:])
+        before = outputs(model, X)
+        change = outputs(model.partial_fit(X[:10], y[:10]), X) - before
+        assert 0 < change.std() < 0.3 * before.std()
 
 
 @pytest.mark.parametrize(("version", "name"), [(1, "MLMRegressor"), (2, "local")])

@@ -19,6 +19,7 @@ INTERCEPT, LINE, RAMPS, LEVELS, PAIR = range(5)  # the kinds of block
 
 _LONGEST_STEP = 2.0  # on a link's scale; with longer ones, a rare class diverges
 _LEAST_NOISE = 1e-8  # of the response's variance, so that noiseless targets keep a penalty
+_FEW_KNOTS = 8  # they come of few rows, which cannot tell two lines apart
 _FOLDS = 5  # of groups
 _PULL = 2.0  # parameters, for which the usual variance of a kind counts in each of its blocks
 
@@ -52,8 +53,10 @@ def _single(axis: Axis) -> list[tuple[int, Array]]:
     # In a line along the knots' ranks, a long tail has no more say than other rows. One along
     # their values lets a risk keep falling where there were no events.
     blocks = [(LINE, np.arange(size)[:, None])]
+    if size > _FEW_KNOTS:
+        blocks.append((LINE, axis.knots[:, None]))
     if size > 2:
-        blocks += [(LINE, axis.knots[:, None]), (RAMPS, np.tri(size, size - 1, -1))]
+        blocks.append((RAMPS, np.tri(size, size - 1, -1)))
     return [(kind, _unit_variance(T, axis.shares)) for kind, T in blocks]
 
 
