@@ -52,7 +52,7 @@ def _single(axis: Axis) -> list[tuple[int, Array]]:
         return [(LEVELS, _unit_variance(np.eye(size), axis.shares))]
     # In a line along the knots' ranks, a long tail has no more say than other rows. One along
     # their values lets a risk keep falling where there were no events.
-    blocks = [(LINE, np.arange(size)[:, None])]
+    blocks: list[tuple[int, Array]] = [(LINE, np.arange(size)[:, None])]
     if size > _FEW_KNOTS:
         blocks.append((LINE, axis.knots[:, None]))
     if size > 2:
