@@ -156,7 +156,7 @@ SHOPS = {
 def shop(n_rows, form):
     """Return a table with ordered levels, a trend and, if short, free text; then later rows."""
     (X, prices), _, later = table(n_rows, "price")
-    X = pd.concat([X, later.assign(day=later.day + pd.Timedelta(days=500))])
+    X = pd.concat([X, later.assign(day=later.day + np.timedelta64(500, "D"))])
     rng, n = np.random.RandomState(4), len(X)
     X["grade"] = pd.Categorical.from_codes(rng.randint(3, size=n), ["c", "b", "a"], ordered=True)
     if n_rows < 1000:
