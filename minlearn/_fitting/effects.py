@@ -22,7 +22,7 @@ from .._numerics import Array, threads
 from .._numerics.memory import spans
 from .._solvers import levels
 from .._solvers.additive import INTERCEPT, LINE, Prior, Rows, Step, smooth, towards
-from . import grids
+from . import grids, sampling
 
 _FIRST_ROWS = 20_000  # settle the knots, the first variances and the pairs
 _ROUNDS = 5, 2  # on those rows, and then with the pairs on all
@@ -107,7 +107,8 @@ def learn(
     stages, few = iter(track(range(3), "Fitting the effects")), X[-_FIRST_ROWS:]
 
     next(stages)
-    grid = grids.singles(features, few, signs)
+    rare = sample.X[sampling.rare(sample)] if len(few) < len(X) else X[:0]  # or they get no table
+    grid = grids.singles(features, np.r_[rare, few], signs)
     start = family.link(np.average(outputs.Y, 0, outputs.weights))
     unknown = [np.empty(0)] * len(outputs.parts)
     steps, fitted = outputs.smooth(grid, few, np.tile(start, (len(few), 1)), unknown, _ROUNDS[0])

@@ -52,9 +52,10 @@ def with_pairs(grid: Grid, values: Array, X: Array, slopes: Array, variances: Ar
     """
     sizes = np.add.reduceat(linalg.squared_norms(values), grid.edges[:-1]) / np.diff(grid.edges)
     leading = [grid.axes[1 + k] for k in np.argsort(-sizes[1:], kind="stable")[:_PAIRED_FEATURES]]
+    V, cells = grid.features(X), {False: _PAIRED_KNOTS, True: _PAIRED_LEVELS}
+    leading = [axis for axis in leading if np.ptp(V[:, axis.feature]) > 0]
     if len(leading) < 2:
         return grid
-    V, cells = grid.features(X), {False: _PAIRED_KNOTS, True: _PAIRED_LEVELS}
     coarse = [_axis(a.feature, V[:, a.feature], a.levels, cells[a.levels], a.sign) for a in leading]
     alone = np.array([[0, 1, 0, 1]])
     columns = [
