@@ -19,7 +19,9 @@ INTERCEPT, LINE, RAMPS, LEVELS, PAIR = range(5)  # the kinds of block
 
 _LONGEST_STEP = 2.0  # on a link's scale; with longer ones, a rare class diverges
 _LEAST_NOISE = 1e-8  # of the response's variance, so that noiseless targets keep a penalty
-_FEW_KNOTS = 10  # they come of few rows, which cannot tell two lines apart
+# So few knots come of few rows, which cannot tell two lines apart. A saved model has a penalty for
+# each block, so changing this, or the blocks in any other way, changes the file format.
+_FEW_KNOTS = 10
 _FOLDS = 5  # of groups
 _PULL = 2.0  # parameters, for which the usual variance of a kind counts in each of its blocks
 
