@@ -5,18 +5,10 @@ which may be too large for memory; so every choice is made on a `Sample`, and ju
 of that sample's rows.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Generic, TypeAlias, TypeVar
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 Value = TypeVar("Value")
-
-# Wraps the steps of a long loop, with a label, to show progress.
-Track: TypeAlias = Callable[[Sequence[Any], str], Iterable[Any]]
-
-
-def untracked(steps: Sequence[Any], label: str) -> Iterable[Any]:
-    """Show no progress."""
-    return steps
 
 
 class cached(Generic[Value]):

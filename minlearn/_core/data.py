@@ -9,7 +9,8 @@ import numpy as np
 
 from .._numerics import Array
 from .._numerics.memory import blocks, dense
-from . import Track, lazy, untracked
+from .._progress import showing_progress, track
+from . import lazy
 
 Total = TypeVar("Total")
 
@@ -61,10 +62,10 @@ class Data:
         on_chunk = partial(_find, function, replace(self, X=0, y=0, weights=0, groups=None))
         return np.concatenate(lazy.over_chunks(on_chunk, self.X, self.y, self.weights))
 
-    def total(self, function: Callable[["Data", Track], Total], track: Track) -> Total:
+    def total(self, function: Callable[["Data"], Total]) -> Total:
         """Apply a function whose results add up over rows: at once, or to each Dask chunk."""
         if not lazy.is_lazy(self.X):
-            return function(self, track)
+            return function(self)
         on_chunk = partial(_on_chunk, function, replace(self, X=0, y=0, weights=0, groups=None))
         arrays = track([(self.X, self.y, self.weights)], "Summing on Dask")
         (total,) = (lazy.total(on_chunk, *each) for each in arrays)
@@ -87,8 +88,9 @@ def _find(
     return np.concatenate([np.arange(0), *found])
 
 
+@showing_progress(False)
 def _on_chunk(function: Callable[..., Total], like: Data, _: int, X: Any, y: Any, w: Any) -> Total:
-    return function(replace(like, X=X, y=y, weights=w), untracked)
+    return function(replace(like, X=X, y=y, weights=w))
 
 
 def map_rows(function: Callable[[Array], Array], X: Any, width: int = 1) -> Any:

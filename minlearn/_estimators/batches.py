@@ -9,10 +9,10 @@ import numpy as np
 from .._core.data import Data
 from .._core.sample import differs
 from .._fitting.streaming import extend
+from .._progress import showing_progress
 from .._warnings import warn
 from .base import Fitted
 from .classifier import Classifier
-from .progress import Progress
 from .regressor import Regressor
 from .supervised import Supervised
 
@@ -64,11 +64,10 @@ class _Streaming(Supervised):
         if not self.__sklearn_is_fitted__():
             return self._fit(X, y, sample_weight, None, self._fits, classes)
         data, old = self._further_rows(X, y, sample_weight, classes), self._fitted
-        track = Progress(self.verbose).track
         _warn_if_unlike(old, data)
         parts = zip(old.models, old.histories, data.by_target(len(old.models)), strict=True)
-        extended = [extend(model, past, part, track) for model, past, part in parts]
-        models, histories = zip(*extended, strict=True)
+        with showing_progress(self.verbose):
+            models, histories = zip(*(extend(*each) for each in parts), strict=True)
         kept = {name: v for name, v in old.attributes.items() if not name.startswith("loo_")}
         self._adopt(replace(old, attributes=kept, models=models, histories=histories))
         return self

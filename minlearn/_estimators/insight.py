@@ -15,9 +15,9 @@ from .._inputs import arrays, frames
 from .._inputs.parameters import COUNT, check_parameters
 from .._numerics import Array
 from .._numerics.memory import dense, require, spans
+from .._progress import showing_progress, track
 from . import summaries
 from .base import Estimator, Fitted
-from .progress import Progress
 
 _EXPLAINED_ROWS = 256  # between reports of progress
 _GRID = {"number": 100, "ordered": 1000, "category": 1000, "code": 1000, "date": 200}  # at most
@@ -128,8 +128,9 @@ class Insight(Estimator):
         size = np.prod(shape, dtype=float) + np.prod(matrix.shape, dtype=float)
         require(size, "Explaining these rows", "Pass fewer at a time.")
         values = np.empty(shape)
-        for rows in Progress(self.verbose).track(spans(len(values), _EXPLAINED_ROWS), "Explaining"):
-            values[rows] = np.dstack([each(dense(matrix[rows])) for each in fitted._shapley])
+        with showing_progress(self.verbose):
+            for rows in track(spans(len(values), _EXPLAINED_ROWS), "Explaining"):
+                values[rows] = np.dstack([each(dense(matrix[rows])) for each in fitted._shapley])
         base, data = np.tile(base, (len(values), 1)), schema.shown(X, dense(matrix))
         return Explanation(self._outputs(values), self._outputs(base), data, schema.titles)
 

@@ -14,10 +14,10 @@ from .._inputs.parameters import COUNT, Rule, check_parameters
 from .._numerics import Array, clustering
 from .._numerics.distances import distance_matrix
 from .._numerics.memory import dense, require
+from .._progress import report, showing_progress, track
 from .._warnings import like_sklearn, warn
 from .base import Estimator, Fitted
 from .docstrings import documented
-from .progress import Progress
 
 
 def _nearest(centers: Array, X: Array) -> Array:
@@ -102,12 +102,12 @@ class KMeans(_Clusterer):
             remedy = "Pass a C-ordered float32 or float64 array, which is read in place."
             require(X.shape[0] * X.shape[1], "A dense copy of X", remedy)
             X = dense(X)
-        progress, tolerance = Progress(self.verbose), self.tol * clustering.mean_variance(X)
-        runs = (
-            clustering.lloyd(X, weights, self._start(X, weights, rng), self.max_iter, tolerance)
-            for _ in progress.track(range(self._n_runs(len(X))), "Running k-means")
-        )
-        centers, labels, inertia, n_iter = clustering.best(runs)
+        tolerance = self.tol * clustering.mean_variance(X)
+        with showing_progress(self.verbose):
+            centers, labels, inertia, n_iter = clustering.best(
+                clustering.lloyd(X, weights, self._start(X, weights, rng), self.max_iter, tolerance)
+                for _ in track(range(self._n_runs(len(X))), "Running k-means")
+            )
         used = np.bincount(labels, weights, len(centers)) > 0
         if used.sum() < self.n_clusters:
             warn(
@@ -119,7 +119,8 @@ class KMeans(_Clusterer):
             labels = _nearest(centers, X)
         fitted |= {"cluster_centers_": centers, "labels_": labels}
         fitted |= {"inertia_": inertia, "n_iter_": n_iter}
-        progress.report(type(self).__name__, fitted)
+        if self.verbose:
+            report(type(self).__name__, fitted)
         self._adopt(Fitted(fitted, schema))
         return self
 

@@ -5,7 +5,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._core import Track
 from .._core.data import Data
 from .._fitting.fit import Fit
 from .._fitting.plan import Settings
@@ -91,7 +90,7 @@ class _LapRLS(KernelModel):
         self
         """
 
-        def fits(data: Data, settings: Settings, rng: Any, track: Track) -> list[Fit]:
+        def fits(data: Data, settings: Settings, rng: Any) -> list[Fit]:
             solver = GraphSolver(
                 unless_auto(self.graph_alpha, float),
                 unless_auto(self.n_neighbors, int),
@@ -102,7 +101,7 @@ class _LapRLS(KernelModel):
             )
             if solver.graph_alpha != 0 and 0 in settings.alphas.values:
                 raise ValueError("alpha must be above 0 when a graph is used. Try 1e-6, or 'auto'.")
-            result = fit_with_graph(solver, data, settings, rng, track)
+            result = fit_with_graph(solver, data, settings, rng)
             if result.details["graph_alpha_"] and (count := result.details["unreached_"].sum()):
                 warn(
                     f"{count} rows are unreached: no path in the graph joins them to a labelled "

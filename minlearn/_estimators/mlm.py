@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._core import Track
 from .._core.data import Data
 from .._core.families import BoxCox, Poisson
 from .._core.kernels import for_metric
@@ -162,9 +161,7 @@ class _MLM(Supervised):
             )
         return rules
 
-    def _fits(
-        self, data: Data, settings: Settings, rng: np.random.Generator, track: Track
-    ) -> list[Fit]:
+    def _fits(self, data: Data, settings: Settings, rng: np.random.Generator) -> list[Fit]:
         # Targets can want different metrics. The same random numbers give them all the same
         # references, unless it is the metric that chooses those.
         rule = settings.references
@@ -176,7 +173,7 @@ class _MLM(Supervised):
             n_parts = n_parts if n_parts <= _MOST_IF_EXPLICIT else 1
         parts = data.by_target(min(n_parts, _MOST_METRICS))
         generators = [*(copy.deepcopy(rng) for _ in parts[1:]), rng]
-        return [fit(part, settings, g, track)[0] for part, g in zip(parts, generators, strict=True)]
+        return [fit(part, settings, g)[0] for part, g in zip(parts, generators, strict=True)]
 
     def _attributes(self, fits: list[Fit]) -> dict[str, Any]:
         points = np.hstack([each.details["output_references_"] for each in fits])

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .._core import Track, limits
+from .._core import limits
 from .._core.data import Data, map_rows
 from .._core.families import Family, Gaussian, Logistic, Poisson, Scores
 from .._core.kernels import Kernel
@@ -23,10 +23,10 @@ from .._inputs import arrays, frames, labels, pairwise
 from .._inputs.parameters import check_parameters
 from .._inputs.schema import Schema
 from .._numerics import Array
+from .._progress import report, showing_progress
 from .._solvers.tuning import Alphas
 from .base import Fitted
 from .insight import Insight
-from .progress import Progress
 
 Self = TypeVar("Self", bound="Supervised")
 
@@ -86,11 +86,9 @@ class Supervised(Insight):
         """Return the fitted attributes that only this model has."""
         raise NotImplementedError
 
-    def _fits(
-        self, data: Data, settings: Settings, rng: np.random.Generator, track: Track
-    ) -> list[Fit]:
+    def _fits(self, data: Data, settings: Settings, rng: np.random.Generator) -> list[Fit]:
         """Fit one model, or one for each target."""
-        return fit(data, settings, rng, track)
+        return fit(data, settings, rng)
 
     def _basic_settings(
         self, outcome: Outcome, schema: Schema, kernel: Kernel | None, gamma: Any, **rest: Any
@@ -139,18 +137,18 @@ class Supervised(Insight):
         y: Any,
         sample_weight: Any,
         groups: Any,
-        make_fits: Callable[[Data, Settings, np.random.Generator, Track], list[Fit]],
+        make_fits: Callable[[Data, Settings, np.random.Generator], list[Fit]],
         classes: Any = None,
     ) -> Self:
         frames.check_aligned(X, y=y, sample_weight=sample_weight, groups=groups)
         X, schema, attributes, rng = self._start_fit(X)
         data, outcome = self._data(X, y, arrays.sample_weights(sample_weight, X), None, classes)
         data = replace(data, groups=labels.groups(groups, len(data)))
-        progress = Progress(self.verbose)
         settings = self._settings(outcome, schema)
         if settings.kernel and settings.kernel.precomputed:
             pairwise.check_precomputed(X, settings.kernel.is_distance)
-        fits = make_fits(data, settings, rng, progress.track)
+        with showing_progress(self.verbose):
+            fits = make_fits(data, settings, rng)
 
         models = tuple(each.model for each in fits)
         widths = [each.holdout.cases.Y.shape[1] for each in fits]
@@ -178,7 +176,7 @@ class Supervised(Insight):
         histories = tuple(each.history for each in fits if each.history)
         self._adopt(Fitted(attributes, schema, outcome.shape, models, histories))
         if self.verbose:
-            progress.report(type(self).__name__, attributes, self.summary().splitlines()[1:])
+            report(type(self).__name__, attributes, self.summary().splitlines()[1:])
         return self
 
     def calibrate(self: Self, X: Any, y: Any, sample_weight: Any = None) -> Self:

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._core import Track, limits
+from .._core import limits
 from .._core.features import moments
 from .._core.holdout import capped
 from .._core.kernels import Kernel, Radial
 from .._numerics import Array, linalg, neighbors, splines
 from .._numerics.distances import SQUARES, distance_matrix
+from .._progress import showing_progress, track
 from .._solvers.problem import Problem, Solution
 from .._solvers.routes import holdout_for, solver_for
 from .._solvers.tuning import Alphas, Choice, Search, choose_alpha
@@ -30,12 +31,12 @@ def _typical(kernel: Kernel, Z: Array, weights: Array) -> float:
     return 1 / float(size) if size > 1e-300 else 1.0
 
 
-def choose(problem: Problem, plan: Plan, track: Track) -> tuple[Problem, float]:
+def choose(problem: Problem, plan: Plan) -> tuple[Problem, float]:
     """Return the problem at the best width, and how many weights that has set besides."""
     kernel, features, settings = problem.basis.kernel, problem.basis.features, plan.settings
     if plan.route == "graph":
         return problem.with_gamma(_from_spacing(kernel, features(plan.pool.X))), 0
-    gamma, solution = _search(problem, settings.alphas, track)
+    gamma, solution = _search(problem, settings.alphas)
     problem, (n, d) = problem.with_gamma(gamma), problem.Z.shape
     free = plan.scaling in ("robust", "learned") and kernel.norm == SQUARES
     few = problem.exact and plan.by_likelihood and 1 < d <= min(n / 3, _MOST_STRETCHED)
@@ -78,7 +79,7 @@ def _stretches(problem: Problem, alpha: float) -> Array:
     return np.exp(minimize(cost, start, jac=True, bounds=bounds, tol=1e-6).x[1:])
 
 
-def _search(problem: Problem, alphas: Alphas, track: Track) -> tuple[float, Solution | None]:
+def _search(problem: Problem, alphas: Alphas) -> tuple[float, Solution | None]:
     """Search in factors of 4 around the typical width, judging each at its own best ``alpha``."""
     sample, n_references, loss = problem.sample, len(problem.Z), problem.loss
     if problem.exact or n_references > limits.MOST_CLUSTERS:
@@ -89,6 +90,7 @@ def _search(problem: Problem, alphas: Alphas, track: Track) -> tuple[float, Solu
     basis, holdout = problem.basis, holdout_for(small, searching=True)
     typical = _typical(basis.kernel, basis.features(sample.X), capped(sample.weights))
 
+    @showing_progress(False)
     def attempt(x: float) -> tuple[float, Choice]:
         # Small problems are cheap, and have false optima, so each width starts afresh.
         afresh = len(small.sample) <= limits.GRID_ROWS

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import Track, limits
+from .._core import limits
 from .._core.data import Data
 from .._core.families import Family, Gaussian, Logistic, Poisson, Scores
 from .._core.features import moments
@@ -16,6 +16,7 @@ from .._core.model import Model
 from .._core.sample import Sample, distinct
 from .._numerics import Array
 from .._numerics.memory import blocks
+from .._progress import track
 from .plan import Plan
 
 
@@ -90,9 +91,8 @@ class HeldOut(NamedTuple):
 
 
 def finished(
-    model: Model, scores: Scores, holdout: Holdout, sample: Sample, plan: Plan, n_weights: float,
-    track: Track,
-) -> Model:  # fmt: skip
+    model: Model, scores: Scores, holdout: Holdout, sample: Sample, plan: Plan, n_weights: float
+) -> Model:
     """Fit the family's parameters, and keep a regressor's errors."""
     held = HeldOut.of(holdout, scores, sample)
     if plan.bounded and isinstance(model.family, Gaussian):
@@ -103,7 +103,7 @@ def finished(
     if not model.family.regression:
         return model
     if isinstance(model.family, Poisson):
-        truth, guess = plan.data.total(partial(_totals, model), track)
+        truth, guess = plan.data.total(partial(_totals, model))
         factor = np.where(truth > 0, truth, guess) / guess
         model = replace(model, family=replace(model.family, factor=factor))
     n_rows = len(sample.rows if sample.whole else plan.data)
@@ -111,7 +111,7 @@ def finished(
     return held.with_errors(model, plan.optimism(n_weights, searched=True), variance, sample)
 
 
-def _totals(model: Model, data: Data, track: Track) -> Array:
+def _totals(model: Model, data: Data) -> Array:
     """Return the weighted totals of the targets, and of the predictions."""
     totals = np.zeros((2, data.y.shape[1]))
     for rows in track(blocks(len(data), max(data.X.shape[1], 256)), "Balancing the total"):

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._core import Track, untracked
 from .._core.holdout import Holdout
 from .._core.sample import Sample
 from .._numerics import Array, linalg
+from .._progress import showing_progress, track
 from .._solvers.problem import Problem
 from .._solvers.reduced import Reduced
 from .._solvers.routes import as_in_the_paper
@@ -28,7 +28,7 @@ def _sizes(n_rows: int) -> list[int]:
 
 
 def cross_validate(
-    problem: Problem, settings: Settings, rng: np.random.Generator, track: Track
+    problem: Problem, settings: Settings, rng: np.random.Generator
 ) -> dict[str, Array]:
     """Return the share, the number of references, AMSE(δ) and MSE(y) for each size."""
     sample, basis, method = problem.sample, problem.basis, settings.references.method
@@ -38,7 +38,7 @@ def cross_validate(
             "n_references='cv' needs at least 2 distinct rows, but there is 1 sample. Use 'auto'."
         )
     alphas = settings.alphas
-    alpha = settings.solve(problem, alphas, track).alpha if alphas.searched else alphas.values[0]
+    alpha = settings.solve(problem, alphas).alpha if alphas.searched else alphas.values[0]
     problem = problem if alpha else as_in_the_paper(problem)
     folds = Holdout.folds(sample, _FOLDS)
     errors = np.zeros((len(_SHARES), 2))
@@ -56,6 +56,7 @@ def cross_validate(
     return {"share": _SHARES.copy(), "n_references": counts, "amse": amse, "mse": mse}
 
 
+@showing_progress(False)
 def _nested(
     problem: Problem, picks: Array, sizes: list[int], alpha: float, rule: OutputRule, test: Sample
 ) -> list[tuple[float, float]]:
@@ -64,8 +65,8 @@ def _nested(
     paired = train.Y[train.first[picks]]
     loss = replace(problem.loss, targets=rule.targets(family, train, paired, unit))
     problem = replace(problem.with_references(train, picks), loss=loss)
-    solver = Reduced.of(problem, untracked, penalized=alpha != 0)
-    solver, L, half = solver.accurate(alpha, problem.data, untracked)
+    solver = Reduced.of(problem, penalized=alpha != 0)
+    solver, L, half = solver.accurate(alpha, problem.data)
     design = solver.equations.design
     U = linalg.whiten(L, design.block(problem.basis, test.X))[test.place]
     scores = []

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import Track
 from .._core.effects import Effects, Grid
 from .._core.families import Family
 from .._core.features import Features, moments
@@ -20,6 +19,7 @@ from .._core.sample import Sample
 from .._core.terms import Term
 from .._numerics import Array, threads
 from .._numerics.memory import spans
+from .._progress import track
 from .._solvers import levels
 from .._solvers.additive import INTERCEPT, LINE, Prior, Rows, Step, smooth, towards
 from . import grids, sampling
@@ -97,9 +97,7 @@ def _values(steps: list[Step]) -> Array:
 
 
 @threads.one_blas_thread()
-def learn(
-    sample: Sample, family: Family, features: Features, signs: Array, pairs: bool, track: Track
-) -> Learned:
+def learn(sample: Sample, family: Family, features: Features, signs: Array, pairs: bool) -> Learned:
     """Fit the effects. `signs` has each column's monotone rule."""
     everything = Holdout.of(sample)
     outputs, X = _Outputs.of(family, everything), everything.cases.X

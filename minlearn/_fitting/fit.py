@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import Track, limits
+from .._core import limits
 from .._core.basis import Basis, penalty_for
 from .._core.blend import least_squares_share
 from .._core.data import Data
@@ -58,27 +58,27 @@ class _Draft(NamedTuple):
     details: dict[str, Any]
 
 
-def fit(data: Data, settings: Settings, rng: np.random.Generator, track: Track) -> list[Fit]:
+def fit(data: Data, settings: Settings, rng: np.random.Generator) -> list[Fit]:
     """Fit one model; or, with `alpha_per_target`, one for each target on the same basis."""
     seed, plan = int(rng.integers(2**32)), Plan.of(data, settings, rng)
     if plan.stacked:
-        return [_stacked(plan, seed, rng, track)]
+        return [_stacked(plan, seed, rng)]
     fits = []
-    for draft in _distance_terms(plan, seed, rng, track):
+    for draft in _distance_terms(plan, seed, rng):
         model, holdout = draft.model, draft.solution.holdout
         scores = Scores.of(draft.held_out)
         if plan.effects:
             family = _with_effects(plan, model.family)
-            learned = _effects(plan, family, draft.metric.used, track)
+            learned = _effects(plan, family, draft.metric.used)
             model = replace(model, family=family, linked=learned.terms)
             scores = Scores(
                 draft.held_out, learned.held_out[learned.holdout.holding(holdout.first_rows)]
             )
-        fits.append(_finished(plan, draft, model, holdout, scores, draft.problem.sample, track))
+        fits.append(_finished(plan, draft, model, holdout, scores, draft.problem.sample))
     return fits
 
 
-def _distance_terms(plan: Plan, seed: int, rng: np.random.Generator, track: Track) -> list[_Draft]:
+def _distance_terms(plan: Plan, seed: int, rng: np.random.Generator) -> list[_Draft]:
     """Fit the least-squares part of each model."""
     settings, details = plan.settings, {}
 
@@ -88,18 +88,18 @@ def _distance_terms(plan: Plan, seed: int, rng: np.random.Generator, track: Trac
         with threads.one_blas_thread():
             lesson = metric_learning.Lesson.of(plan, seed)
             family = (plan.may_warp and lesson.likeliest_warp()) or family
-            metric = lesson.learn(family, track)
+            metric = lesson.learn(family)
     alphas = settings.alphas.around(metric.alpha)
 
     # 2. Choose the references, and the kernel's width.
     if settings.references.size == "cv":
         everything = _problem(plan, family, metric, plan.sample, plan.sample.whole)
-        details["cv_results_"] = results = cross_validate(everything, settings, rng, track)
+        details["cv_results_"] = results = cross_validate(everything, settings, rng)
         plan = replace(plan, n_references=int(results["n_references"][results["mse"].argmin()]))
     chosen = _references(plan, metric, rng)
     problem = _problem(plan, family, metric, chosen, plan.route == "exact")
     if settings.find_gamma:
-        problem, n_widths = bandwidth.choose(problem, plan, track)
+        problem, n_widths = bandwidth.choose(problem, plan)
         metric = metric._replace(n_weights=metric.n_weights + n_widths)
     if plan.local:
         alphas = many_rows.global_alphas(problem, alphas)
@@ -108,12 +108,12 @@ def _distance_terms(plan: Plan, seed: int, rng: np.random.Generator, track: Trac
     apart, drafts = settings.alpha_per_target and plan.sample.Y.shape[1] > 1, []
     for part in problem.by_target() if apart else [problem]:
         with threads.one_blas_thread(plan.local):
-            solution = settings.solve(part, alphas, track)
+            solution = settings.solve(part, alphas)
             part = as_in_the_paper(part) if plan.outputs and not solution.alpha else part
             model = Model(family, part.term(solution), kept=_kept(plan, chosen))
             held_out = part.loss.targets.decode_known(solution.held_out)
             if plan.local:
-                rest = solution.holdout, part, metric.alpha, seed, track
+                rest = solution.holdout, part, metric.alpha, seed
                 model, held_out = many_rows.corrected(model, held_out, *rest)
         drafts.append(_Draft(model, part, solution, held_out, metric, details))
     return drafts
@@ -137,18 +137,18 @@ def _features(plan: Plan, used: Array | None) -> Features:
     return features[chosen if len(chosen) else np.arange(1)]  # a grid needs one to read
 
 
-def _effects(plan: Plan, family: Family, used: Array | None, track: Track) -> effects.Learned:
-    return effects.learn(plan.sample, family, _features(plan, used), plan.signs, plan.pairs, track)
+def _effects(plan: Plan, family: Family, used: Array | None) -> effects.Learned:
+    return effects.learn(plan.sample, family, _features(plan, used), plan.signs, plan.pairs)
 
 
-def _stacked(plan: Plan, seed: int, rng: np.random.Generator, track: Track) -> Fit:
+def _stacked(plan: Plan, seed: int, rng: np.random.Generator) -> Fit:
     """Keep monotone rules: fit the effects, then the other columns' distance to what is left."""
     sample, family = plan.sample, _with_effects(plan, plan.settings.family)
-    learned = _effects(plan, family, None, track)
+    learned = _effects(plan, family, None)
     case = learned.holdout.holding(sample.rows)
     response, curvature = family.working(family.outputs(sample.Y), linked := learned.held_out[case])
     second = plan.on_residuals(response - linked, sample.row_weights * curvature)
-    (draft,) = _distance_terms(second, seed, rng, track)
+    (draft,) = _distance_terms(second, seed, rng)
 
     holdout, plain = draft.solution.holdout, np.nan_to_num(draft.held_out)
     misses = holdout.cases.mean()[:, 0]
@@ -157,16 +157,15 @@ def _stacked(plan: Plan, seed: int, rng: np.random.Generator, track: Track) -> F
     model = replace(draft.model, family=family, linked=learned.terms, stacked=weight)
     at, first = np.unique(learned.holdout.holding(holdout.first_rows), return_index=True)
     scores = model.summed([plain[first]], [learned.held_out[at]])
-    return _finished(plan, draft, model, learned.holdout[at], scores, sample, track)
+    return _finished(plan, draft, model, learned.holdout[at], scores, sample)
 
 
 def _finished(
-    plan: Plan, draft: _Draft, model: Model, holdout: Holdout, scores: Scores, sample: Sample,
-    track: Track,
-) -> Fit:  # fmt: skip
+    plan: Plan, draft: _Draft, model: Model, holdout: Holdout, scores: Scores, sample: Sample
+) -> Fit:
     """Calibrate a model on its held-out `scores`, and keep what later calls will need."""
     problem, n_weights, targets = draft.problem, draft.metric.n_weights, model.expansion.targets
-    model = calibration.finished(model, scores, holdout, sample, plan, n_weights, track)
+    model = calibration.finished(model, scores, holdout, sample, plan, n_weights)
     if plan.bounded and "date" in plan.settings.kinds:
         relative = isinstance(model.family, (BoxCox, Poisson))
         features = _features(plan, draft.metric.used)

@@ -7,7 +7,7 @@ from itertools import repeat
 
 import numpy as np
 
-from .._core import Track, limits
+from .._core import limits
 from .._core.holdout import Holdout
 from .._core.kernels import EUCLIDEAN
 from .._core.sample import Sample
@@ -55,7 +55,7 @@ def _appended(columns: Array, weight: float, count: int) -> Array:
     return np.c_[columns, np.tile([[weight], [0], [0], [0], [np.inf]], count)]
 
 
-def offer(rows: Rows, at: Weights, prior: Prior, track: Track) -> tuple[Array, Weights] | None:
+def offer(rows: Rows, at: Weights, prior: Prior) -> tuple[Array, Weights] | None:
     """Return the map from the features to themselves and their rotation, and the new weights.
 
     Each block is given the rotation that was learned from another, so that it judges it fairly.
@@ -79,7 +79,7 @@ def offer(rows: Rows, at: Weights, prior: Prior, track: Track) -> tuple[Array, W
     center.columns[0, numbers] /= 2
     sources = np.r_[prior.sources, np.full(n_new, len(prior.relevance))]
     second = Prior(center, sources, np.r_[0.3 * prior.relevance, 2.0], 0.0, prior.square_power)
-    columns, scalars = maximize(repeat(blocks), second, _STEPS, track)[0]
+    columns, scalars = maximize(repeat(blocks), second, _STEPS)[0]
     straight = np.sum(columns[0, numbers] * rows.Z[:, numbers].var(axis=0))
     rotated = columns[0, -1] * V.var(axis=0).sum()
     if rotated < _LEAST_SHARE * (straight + rotated):

@@ -21,12 +21,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import Track, limits, untracked
+from .._core import limits
 from .._core.families import Family, Logistic
 from .._core.kernels import Learned
 from .._core.link import log_softplus, softmax
 from .._numerics import Array, linalg, splines, threads
 from .._numerics.learned_sum import Pairs
+from .._progress import track
 
 _LEAST_NOISE = 1e-5  # of a typical distance; below this, rounding would steer the search
 _LEVEL_DEVIATION = 2.0  # a term may all but vanish, or take over
@@ -199,11 +200,7 @@ class Prior:
 
 
 def maximize(
-    feed: Iterable[list[Block]],
-    prior: Prior,
-    steps: int,
-    track: Track = untracked,
-    evidence: float = 1.0,
+    feed: Iterable[list[Block]], prior: Prior, steps: int, evidence: float = 1.0
 ) -> tuple[Weights, float]:
     """Return the weights after so many steps, and about how many of them the data has set.
 

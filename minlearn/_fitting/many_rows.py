@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._core import Track, limits
+from .._core import limits
 from .._core.data import map_rows
 from .._core.holdout import Holdout, capped
 from .._core.kernels import Learned
@@ -19,6 +19,7 @@ from .._core.terms import coordinates
 from .._numerics import Array, splines, threads
 from .._numerics.forest import Forest
 from .._numerics.memory import require, spans
+from .._progress import showing_progress
 from .._solvers import local
 from .._solvers.problem import Problem
 from .._solvers.tuning import Alphas
@@ -52,7 +53,7 @@ def _unexplained(problem: Problem, noise: float) -> float:
 
 def corrected(
     model: Model, held_out: Array, holdout: Holdout, problem: Problem, noise: float | None,
-    seed: int, track: Track,
+    seed: int,
 ) -> tuple[Model, Array]:  # fmt: skip
     """Fit the global stage's residuals, and correct its held-out scores to match.
 
@@ -78,7 +79,7 @@ def corrected(
     if len(problem.sample) > _ROWS_PER_REFERENCE * len(problem.Z):
         kernel, alpha = _local_distance(replace(rows, Y=rows.Y / unit), kernel, n_leaves, seed)
     forest = Forest.grow(coordinates(Z, kernel), limits.TREES, limits.LEAF_ROWS, seed)
-    leaves, change, leverage = local.leaves(rows, kernel, alpha, forest, track)
+    leaves, change, leverage = local.leaves(rows, kernel, alpha, forest)
     # Each row influences the global fit, and the residuals around it show that, reversed.
     # Leaves that are finer than that fit pass most of it on, which a new row would not suffer.
     finer = leverage / (leverage + np.abs(influence).sum() / (np.abs(misses).sum() or 1.0) + 1e-12)
@@ -92,6 +93,7 @@ def corrected(
     return model, held_out + share * step
 
 
+@showing_progress(False)
 def _local_distance(
     rows: Sample, kernel: Learned, n_leaves: int, seed: int
 ) -> tuple[Learned, float]:

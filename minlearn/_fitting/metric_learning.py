@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from .._core import Track, limits
+from .._core import limits
 from .._core.families import BoxCox, Family
 from .._core.features import UNCHANGED, Features, moments, reciprocal
 from .._core.holdout import Holdout, capped
@@ -107,19 +107,19 @@ class Lesson:
         best = int(scores.argmax())
         return options[best] if scores[best] > scores[0] + _WARP_EVIDENCE else None
 
-    def learn(self, family: Family, track: Track) -> Metric:
+    def learn(self, family: Family) -> Metric:
         """Maximise the likelihood of the family's response, and offer a full metric."""
         rows, features, kernel = self.rows, self.features, self.plan.kernel
         if family.regression:
             Y = family.warp(rows.Y) if isinstance(family, BoxCox) else rows.Y
             mean, spread = moments(Y, rows.weights)
             rows = replace(rows, Y=(Y - mean) * reciprocal(spread))
-        at, n_weights = _maximize(rows, self.prior, track)
+        at, n_weights = _maximize(rows, self.prior)
         rotates = kernel is None or kernel.norm == SQUARES
         numbers = 1 < len(features.source) - rows.n_codes <= limits.WEIGHTED_COLUMNS
         enough = rows.cells.max() + 1 >= limits.FEWEST_FOR_FULL_METRIC
         offered = rotates and numbers and enough
-        if offered and (taken := full_metric.offer(rows, at, self.prior, track)):
+        if offered and (taken := full_metric.offer(rows, at, self.prior)):
             features, at = replace(features, mixing=taken[0]), taken[1]
         else:
             columns = at.columns.copy()
@@ -149,11 +149,11 @@ def _halved(rows: Sample) -> tuple[Sample, Array]:
     return replace(rows, X=rows.X[halves // 2], place=place)[: len(cells)], cells
 
 
-def _maximize(rows: Rows, prior: Prior, track: Track) -> tuple[Weights, float]:
+def _maximize(rows: Rows, prior: Prior) -> tuple[Weights, float]:
     """Do as `maximize` does; but on few rows, pull the weights together unless they gain enough."""
     # The steps remember only their last few blocks, so further rows count as their square root.
     evidence, n_columns = max(len(rows.Z) / limits.LEARNING_ROWS, 1) ** 0.5, len(prior.relevance)
-    at, n_set = maximize(rows.fresh(), prior, _STEPS, track, evidence)
+    at, n_set = maximize(rows.fresh(), prior, _STEPS, evidence)
     if len(rows.Z) >= limits.ROWS_PER_COLUMN * n_columns:
         return at, n_set
     blocks = [rows.block(part) for part in rows.parts()]

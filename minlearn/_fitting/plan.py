@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Track, limits
+from .._core import limits
 from .._core.data import Data
 from .._core.families import Family, Gaussian
 from .._core.kernels import EUCLIDEAN, Kernel
@@ -35,7 +35,7 @@ class Settings:
     references: ReferenceRule
     kinds: Array  # of the columns: "number", "date", "category" or "code"
     outputs: OutputRule | None = None  # the MLM's output references
-    solve: Callable[[Problem, Alphas, Track], Solution] = least_squares
+    solve: Callable[[Problem, Alphas], Solution] = least_squares
     intercept: bool = True
     find_gamma: bool = False
     count_mistakes: bool = False

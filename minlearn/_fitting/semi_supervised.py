@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._core import Track, limits
+from .._core import limits
 from .._core.data import Data
 from .._core.holdout import capped
 from .._numerics import Array, linalg
@@ -17,11 +17,11 @@ from .plan import Settings
 
 
 def fit_with_graph(
-    graph: GraphSolver, data: Data, settings: Settings, rng: np.random.Generator, track: Track
+    graph: GraphSolver, data: Data, settings: Settings, rng: np.random.Generator
 ) -> Fit:
     """Fit to data in which the unlabelled rows have zero weight."""
     if graph.graph_alpha == 0:
-        (plain,) = fit(data, settings, rng, track)
+        (plain,) = fit(data, settings, rng)
         Z = plain.model.basis.features(dense(data.X))
         usual = next(graph.graphs(Z, plain.model.basis.kernel.precomputed))
         return plain._replace(details=usual.details(0.0, np.flatnonzero(data.weights)))
@@ -31,11 +31,11 @@ def fit_with_graph(
         rule = replace(rule, amount=limits.MOST_GRAPH_REFERENCES)
     with_graph = replace(settings, references=rule, solve=graph, use_unlabeled=True)
     # Both fits get the same random numbers, so the second is the very model that RLS would give.
-    (smooth,) = fit(data, with_graph, copy.deepcopy(rng), track)
+    (smooth,) = fit(data, with_graph, copy.deepcopy(rng))
     labels = smooth.holdout.cases
     if graph.graph_alpha is not None or not can_validate(labels, data.n_classes > 0):
         return smooth
-    (plain,) = fit(data, settings, rng, track)
+    (plain,) = fit(data, settings, rng)
     if _keeps_graph(plain, smooth, data):
         return smooth
     return plain._replace(details=smooth.details | {"graph_alpha_": 0.0})

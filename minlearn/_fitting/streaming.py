@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._core import Track, limits
+from .._core import limits
 from .._core.data import Data
 from .._core.families import Scores
 from .._core.holdout import Holdout
@@ -71,7 +71,7 @@ def _mix(history: History, batch: Sample, n_rows: int, rng: np.random.Generator)
     return dependence.mark(mixed, n_classes=0)
 
 
-def extend(model: Model, history: History, data: Data, track: Track) -> tuple[Model, History]:
+def extend(model: Model, history: History, data: Data) -> tuple[Model, History]:
     """Return about the model that all the rows so far would give, and its history."""
     rng = np.random.default_rng(history.n_rows)
     batch = Sample.draw(data, rng, at_least=limits.CALIBRATION_ROWS)
@@ -84,7 +84,7 @@ def extend(model: Model, history: History, data: Data, track: Track) -> tuple[Mo
     if model.stacked:  # the distance terms were fitted to residuals, which are gone
         scores = Scores.of(np.zeros((len(holdout), 1)))
     else:
-        model, solution = _with_batch(model, history, data, batch, holdout, track)
+        model, solution = _with_batch(model, history, data, batch, holdout)
         sums = solution.equations
         scores = Scores.of(model.expansion.targets.decode_known(solution.held_out))
     if model.effects:
@@ -107,7 +107,7 @@ def extend(model: Model, history: History, data: Data, track: Track) -> tuple[Mo
 
 
 def _with_batch(
-    model: Model, history: History, data: Data, batch: Sample, holdout: Holdout, track: Track
+    model: Model, history: History, data: Data, batch: Sample, holdout: Holdout
 ) -> tuple[Model, Solution]:
     """Add a batch to the expansion's sums, and solve again."""
     basis, targets, alpha = model.basis, model.expansion.targets, model.expansion.alpha
@@ -121,8 +121,8 @@ def _with_batch(
     sums, past = history.equations, history.sample
     if sums is None:
         problem = Problem(past.data(), past, basis, basis.points, Loss(targets, np.ones(1)), False)
-        sums = Reduced.of(problem, track).accurate(alpha, problem.data, track)[0].equations
-    sums = sums + gather(basis, sums.design, targets, data, track)
+        sums = Reduced.of(problem).accurate(alpha, problem.data)[0].equations
+    sums = sums + gather(basis, sums.design, targets, data)
     penalty = sums.design.penalty(basis, basis.points) if alpha else None
     solution = Reduced(basis, targets, sums, penalty).solve(alpha, holdout)
     if solution.rounding > 1e-4 and sums.design.preconditioner is None:  # the fourth digit is off

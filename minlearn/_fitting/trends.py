@@ -7,13 +7,13 @@ with a drift. A level or a wandering series has a drift within its standard erro
 
 import numpy as np
 
-from .._core import untracked
 from .._core.effects import Effects
 from .._core.families import Gaussian, Poisson
 from .._core.features import NUMBER, Features, reciprocal
 from .._core.sample import Sample
 from .._core.trend import Trend
 from .._numerics import Array
+from .._progress import showing_progress
 from . import effects
 
 _ROWS = 5000
@@ -43,10 +43,11 @@ def find(
     return tuple(found)
 
 
+@showing_progress(False)
 def _levels(rows: Sample, features: Features, spans: Array, relative: bool) -> tuple[Array, Array]:
     """Return each span's level, and the variance that noise gives it. Time is the first feature."""
     family, free = Poisson() if relative else Gaussian(), np.zeros(rows.X.shape[1], dtype=int)
-    fitted = effects.learn(rows, family, features, free, False, untracked).terms[0]
+    fitted = effects.learn(rows, family, features, free, False).terms[0]
     assert isinstance(fitted, Effects)
     positions = fitted.grid.positions(rows.X[rows.place])
     positions[:, 1] = positions[:, 1].max()

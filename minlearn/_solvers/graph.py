@@ -16,11 +16,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import Track, limits
+from .._core import limits
 from .._core.holdout import Holdout
 from .._core.sample import Sample
 from .._numerics import Array, linalg, neighbors
 from .._numerics.memory import blocks, dense, require, spans
+from .._progress import showing_progress, track
 from .exact import Exact
 from .problem import Problem, Solution
 from .reduced import Design, Reduced, gather
@@ -56,7 +57,7 @@ class Whitened:
         """Return the rows of F for these rows of X."""
         return np.ascontiguousarray(self.design.block(self.problem.basis, X)[:, self.first :])
 
-    def roughness(self, L: Any, power: int, track: Track) -> Array:
+    def roughness(self, L: Any, power: int) -> Array:
         """Return S = FᵀLᵖF, in its lower triangle at least."""
 
         def smooth(V: Array, times: int) -> Array:
@@ -125,7 +126,7 @@ class GraphSolver:
     normalize: bool
     adjacency: Any = None  # the user's own graph
 
-    def __call__(self, problem: Problem, alphas: Alphas, track: Track) -> Solution:
+    def __call__(self, problem: Problem, alphas: Alphas) -> Solution:
         """Solve a problem in whose data the unlabelled rows have zero weight."""
         data, basis, targets = problem.data, problem.basis, problem.loss.targets
         require(3 * len(data) * data.X.shape[1], "The graph's copy of X", "Use fewer rows.")
@@ -133,7 +134,7 @@ class GraphSolver:
         graphs = list(self.graphs(basis.features(X), basis.kernel.precomputed))
         whitened, labels = Whitened(problem, X), problem.sample.last(limits.GRAPH_LABELS)
         searching = self.graph_alpha is None or len(graphs) > 1 or alphas.searched
-        options = self._candidates(whitened, graphs, alphas, labels if searching else None, track)
+        options = self._candidates(whitened, graphs, alphas, labels if searching else None)
         if not can_validate(labels, classes=data.n_classes > 0):
             options = itertools.islice(options, 1)
         best = min(options, key=lambda candidate: candidate.choice.loss)
@@ -144,10 +145,10 @@ class GraphSolver:
             alphas = Alphas.given(best.choice.solution.alpha)
 
         labeled = replace(problem, data=data[known])
-        sums = gather(basis, whitened.design, targets, labeled.data, track)
+        sums = gather(basis, whitened.design, targets, labeled.data)
         penalty = np.pad(linalg.mirror(best.penalty), (whitened.first, 0))
         solver = Reduced(basis, targets, sums, penalty)
-        solved = solve_reduced(labeled, solver, alphas, holdout, track)
+        solved = solve_reduced(labeled, solver, alphas, holdout)
         strength = self.graph_alpha or best.ratio * solved.alpha
         return solved._replace(equations=None, details=best.graph.details(strength, known))
 
@@ -171,12 +172,7 @@ class GraphSolver:
             yield from (Graph(W, count, power) for power in powers)
 
     def _candidates(
-        self,
-        whitened: Whitened,
-        graphs: list[Graph],
-        alphas: Alphas,
-        labels: Sample | None,
-        track: Track,
+        self, whitened: Whitened, graphs: list[Graph], alphas: Alphas, labels: Sample | None
     ) -> Iterator[_Candidate]:
         """Yield each graph at each strength, with its best ``alpha`` if there are `labels`."""
         loss, intercept = whitened.problem.loss, whitened.problem.basis.intercept
@@ -184,7 +180,7 @@ class GraphSolver:
             F, holdout = whitened.of(labels.X), Holdout.of(labels)
         for graph in track(graphs, "Trying graphs"):
             L = neighbors.laplacian(graph.adjacency, self.normalize)
-            S = whitened.roughness(L, graph.power, track)
+            S = whitened.roughness(L, graph.power)
             if self.graph_alpha is None:
                 unit = whitened.unit * (float(L.diagonal().mean()) or 1.0) ** graph.power
                 trials = [(ratio / unit, alphas) for ratio in _RATIOS]
@@ -197,5 +193,6 @@ class GraphSolver:
                     U = linalg.whiten(linalg.shifted_cholesky(penalty), F.copy())
                     solver = Exact(linalg.matmul(U, U.T), labels, loss.targets.encode, intercept)
                     guided = replace(allowed, start=solver.unit / 10**1.5)
-                    choice = choose_alpha(solver, holdout, loss, guided)
+                    with showing_progress(False):
+                        choice = choose_alpha(solver, holdout, loss, guided)
                 yield _Candidate(choice, graph, ratio, penalty)

@@ -6,7 +6,6 @@ group is left out stays in closed form. The rows here are a `Sample` of features
 
 import numpy as np
 
-from .._core import Track
 from .._core.holdout import Holdout
 from .._core.kernels import Learned
 from .._core.sample import Sample
@@ -14,6 +13,7 @@ from .._core.terms import Leaves
 from .._numerics import Array, splines, threads
 from .._numerics.forest import Forest, closeness
 from .._numerics.memory import spans
+from .._progress import track
 from .exact import Exact
 
 _LEAVES_A_STEP = 128  # between reports of progress
@@ -38,7 +38,7 @@ def _spline(K: Array, rows: Sample, at: Array, alpha: float) -> tuple[Array, Arr
 
 
 def leaves(
-    rows: Sample, kernel: Learned, alpha: float, forest: Forest, track: Track
+    rows: Sample, kernel: Learned, alpha: float, forest: Forest
 ) -> tuple[Leaves, Array, float]:
     """Solve each leaf. Return them, each row's answer without its group, and the mean leverage."""
     n_leaves, width, members = len(forest.edges) - 1, rows.Y.shape[1], forest.members

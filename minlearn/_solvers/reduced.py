@@ -18,7 +18,7 @@ from functools import partial
 import numpy as np
 from scipy.linalg import block_diag
 
-from .._core import Track, limits
+from .._core import limits
 from .._core.basis import Basis
 from .._core.data import Data
 from .._core.holdout import Holdout, capped
@@ -26,6 +26,7 @@ from .._core.kernels import Learned
 from .._core.targets import Targets
 from .._numerics import Array, linalg, threads
 from .._numerics.memory import blocks, spans
+from .._progress import track
 from .problem import Problem, Solution, require_matrices
 
 TRUSTED = 1e-8  # the largest estimated rounding error, relative to the predictions
@@ -119,7 +120,7 @@ class Equations:
         return replace(self, gram=self.gram + other.gram, products=self.products + other.products)
 
 
-def _gather(basis: Basis, design: Design, targets: Targets, data: Data, track: Track) -> Equations:
+def _gather(basis: Basis, design: Design, targets: Targets, data: Data) -> Equations:
     width = len(design.kept) + len(basis.ramps)
 
     def summed(part: Data, runs: Iterable[slice]) -> Equations:
@@ -144,9 +145,9 @@ def _gather(basis: Basis, design: Design, targets: Targets, data: Data, track: T
     return total
 
 
-def gather(basis: Basis, design: Design, targets: Targets, data: Data, track: Track) -> Equations:
+def gather(basis: Basis, design: Design, targets: Targets, data: Data) -> Equations:
     """Sum over all the rows, wherever they are."""
-    return data.total(partial(_gather, basis, design, targets), track)
+    return data.total(partial(_gather, basis, design, targets))
 
 
 @dataclass(frozen=True)
@@ -160,12 +161,12 @@ class Reduced:
     unit: float = 1.0  # the size of ``alpha`` that rivals the kernel
 
     @classmethod
-    def of(cls, problem: Problem, track: Track, penalized: bool = True) -> "Reduced":
+    def of(cls, problem: Problem, penalized: bool = True) -> "Reduced":
         """Gather a problem's sums."""
         basis, targets = problem.basis, problem.loss.targets
         require_matrices(len(problem.Z), 4, targets.width)
         design = Design.spanning(basis, problem.Z)
-        sums = gather(basis, design, targets, problem.data, track)
+        sums = gather(basis, design, targets, problem.data)
         if not penalized:
             return cls(basis, targets, sums, None)
         penalty = design.penalty(basis, problem.Z)
@@ -226,7 +227,7 @@ class Reduced:
         L, half, rounding = self.factor(alpha)
         return self.solve_with(alpha, L, half, holdout)._replace(rounding=rounding)
 
-    def accurate(self, alpha: float, data: Data, track: Track) -> tuple["Reduced", Array, Array]:
+    def accurate(self, alpha: float, data: Data) -> tuple["Reduced", Array, Array]:
         """Return a system that rounding does not spoil at this ``alpha``, and its `factor`."""
         L, half, rounding = self.factor(alpha)
         if rounding <= TRUSTED:
@@ -235,7 +236,7 @@ class Reduced:
         before = self.equations.design.preconditioner
         both = L if before is None else linalg.matmul(np.tril(before), np.tril(L))
         design = replace(self.equations.design, preconditioner=both)
-        sums = gather(self.basis, design, self.targets, data, track)
+        sums = gather(self.basis, design, self.targets, data)
         penalty = None if self.penalty is None else _congruent(L, self.penalty)
         better = replace(self, equations=sums, penalty=penalty)
         return better, *better.factor(alpha)[:2]

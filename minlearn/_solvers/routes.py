@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._core import Track, limits, untracked
+from .._core import limits
 from .._core.holdout import Holdout
+from .._progress import showing_progress
 from .exact import Exact
 from .problem import Problem, Solution, require_matrices
 from .reduced import TRUSTED, Reduced
@@ -25,36 +26,37 @@ def holdout_for(problem: Problem, searching: bool) -> Holdout:
     return Holdout.of(sample, min(others if others >= 30 else np.inf, limits.CALIBRATION_ROWS))
 
 
+@showing_progress(False)
 def solver_for(problem: Problem) -> Exact | Reduced:
     """Set up whichever route applies, to be solved at several values of ``alpha``."""
     if problem.exact and problem.basis.penalty != "ridge":
         return Exact.of(problem)
-    return Reduced.of(problem, untracked)
+    return Reduced.of(problem)
 
 
-def least_squares(problem: Problem, alphas: Alphas, track: Track) -> Solution:
+def least_squares(problem: Problem, alphas: Alphas) -> Solution:
     """Solve at the best of `alphas`: exactly if possible, and otherwise by the reduced route."""
-    if problem.exact and (solution := _exactly(problem, alphas, track)):
+    if problem.exact and (solution := _exactly(problem, alphas)):
         return solution
     partial = not problem.sample.whole and len(problem.data) > len(problem.sample.rows)
     if partial and problem.data.groups is not None:
-        return _judged_on_sample(problem, alphas, track)
-    solver = Reduced.of(problem, track, penalized=alphas.searched or alphas.values != (0,))
-    return solve_reduced(problem, solver, alphas, holdout_for(problem, alphas.searched), track)
+        return _judged_on_sample(problem, alphas)
+    solver = Reduced.of(problem, penalized=alphas.searched or alphas.values != (0,))
+    return solve_reduced(problem, solver, alphas, holdout_for(problem, alphas.searched))
 
 
-def _judged_on_sample(problem: Problem, alphas: Alphas, track: Track) -> Solution:
+def _judged_on_sample(problem: Problem, alphas: Alphas) -> Solution:
     """Validate a fit to the sample alone, since its groups have further rows outside it."""
     sample, labels = problem.sample, (problem.data.groups, problem.sample.groups)
     # A group counts once however many rows it has, so alpha grows with the groups' size.
     whole, part = (len(each) / len(np.unique(each)) for each in map(np.asarray, labels))
     smaller = replace(alphas, values=tuple(alpha * part / whole for alpha in alphas.values))
-    small = least_squares(problem.on(sample, exact=False), smaller, track)
+    small = least_squares(problem.on(sample, exact=False), smaller)
     listed = dict(zip(smaller.values, alphas.values, strict=True))
     alpha = listed.get(small.alpha, small.alpha * whole / part)
-    solver = Reduced.of(problem, track, penalized=alpha > 0)
+    solver = Reduced.of(problem, penalized=alpha > 0)
     one_row = Holdout.of(replace(sample, groups=None), 1)
-    solved = solve_reduced(problem, solver, Alphas.given(alpha), one_row, track)
+    solved = solve_reduced(problem, solver, Alphas.given(alpha), one_row)
     return solved._replace(holdout=small.holdout, held_out=small.held_out)
 
 
@@ -63,34 +65,32 @@ def as_in_the_paper(problem: Problem) -> Problem:
     return replace(problem, basis=replace(problem.basis, intercept=False, penalty="ridge"))
 
 
-def paper_or_spline(problem: Problem, alphas: Alphas, track: Track) -> Solution:
+def paper_or_spline(problem: Problem, alphas: Alphas) -> Solution:
     """Solve for the MLM, by Eq. 3 or by a smoothing spline."""
     if 0 not in alphas.values:
-        return least_squares(problem, alphas, track)
-    paper = least_squares(as_in_the_paper(problem), replace(alphas, values=(0.0,)), track)
+        return least_squares(problem, alphas)
+    paper = least_squares(as_in_the_paper(problem), replace(alphas, values=(0.0,)))
     if not (others := tuple(filter(None, alphas.values))):
         return paper
-    spline = least_squares(problem, replace(alphas, values=others), track)
+    spline = least_squares(problem, replace(alphas, values=others))
     return min(paper, spline, key=problem.loss)
 
 
-def solve_reduced(
-    problem: Problem, solver: Reduced, alphas: Alphas, holdout: Holdout, track: Track
-) -> Solution:
+def solve_reduced(problem: Problem, solver: Reduced, alphas: Alphas, holdout: Holdout) -> Solution:
     """Solve normal equations, and gather them again if rounding has spoiled the answer."""
     if alphas.searched:
-        best = choose_alpha(solver, holdout, problem.loss, alphas, track).solution
+        best = choose_alpha(solver, holdout, problem.loss, alphas).solution
         assert best is not None
         # A freely chosen alpha is one of many that would do, and not worth a long second pass.
         lenient = not (alphas.values or alphas.least) and len(problem.data) > limits.FEWEST_SAMPLED
         if best.rounding <= (100 if lenient else 1) * TRUSTED:
             return best
         alphas = Alphas.given(best.alpha)
-    solver, L, half = solver.accurate(alphas.values[0], problem.data, track)
+    solver, L, half = solver.accurate(alphas.values[0], problem.data)
     return solver.solve_with(alphas.values[0], L, half, holdout)
 
 
-def _exactly(problem: Problem, alphas: Alphas, track: Track) -> Solution | None:
+def _exactly(problem: Problem, alphas: Alphas) -> Solution | None:
     """Return None where the system is singular or has a ridge: the reduced route copes."""
     basis, sample, n = problem.basis, problem.sample, len(problem.Z)
     copies = 1 + alphas.searched + (sample.groups is not None)
@@ -103,5 +103,5 @@ def _exactly(problem: Problem, alphas: Alphas, track: Track) -> Solution | None:
         return Exact(K, sample, problem.loss.targets.encode, False, True).interpolate(holdout)
     solver = Exact.of(problem, lower=not alphas.searched)
     if alphas.searched:
-        return choose_alpha(solver, holdout, problem.loss, alphas, track).solution
+        return choose_alpha(solver, holdout, problem.loss, alphas).solution
     return solver.solve(alphas.values[0], holdout, last=True)

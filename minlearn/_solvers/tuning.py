@@ -7,9 +7,10 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from .._core import Track, limits, untracked
+from .._core import limits
 from .._core.holdout import Holdout
 from .._numerics import Array
+from .._progress import track
 from .problem import Loss, Solution, Solver
 
 Result = TypeVar("Result")
@@ -93,9 +94,7 @@ class Choice(NamedTuple):
     solution: Solution | None
 
 
-def choose_alpha(
-    solver: Solver, holdout: Holdout, loss: Loss, alphas: Alphas, track: Track = untracked
-) -> Choice:
+def choose_alpha(solver: Solver, holdout: Holdout, loss: Loss, alphas: Alphas) -> Choice:
     """Take the best of the listed values, or else search over powers of ten.
 
     Each power below `_TINY` must pay its way, so a level stretch there ends at its largest value.
