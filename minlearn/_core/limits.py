@@ -27,7 +27,7 @@ CLASSES_WITH_EFFECTS = 20  # each class costs a fit
 
 # The default MLM on many rows.
 EXACT_ROWS = 2400  # above this, a global fit with local ones is quicker
-GLOBAL_REFERENCES = 500  # the leaves supply the detail that more would
+GLOBAL_REFERENCES = 350  # the leaves supply the detail that more would
 LEAF_ROWS = 320  # a leaf's cost for each row grows with the square of this
 TREES = 4  # their blend hides the seams between leaves
 LOCAL_ROWS = 1_000_000  # the leaves hold these rows in memory, and in the saved model

@@ -57,13 +57,16 @@ class Weights(NamedTuple):
 class Block:
     """Some rows, with their targets, weights of about 1, and groups if they have any.
 
-    The targets are of a `family`; or, with none, they are the residuals of a first fit.
+    The targets are of a `family`; or, with none, they are the residuals of a first fit. The
+    predictions of those may be shrunk, by a factor between `least_share` and 1.
     """
 
     def __init__(
-        self, Z: Array, Y: Array, weights: Array, groups: Array | None, family: Family | None
-    ) -> None:
+        self, Z: Array, Y: Array, weights: Array, groups: Array | None, family: Family | None,
+        least_share: float = 1.0,
+    ) -> None:  # fmt: skip
         self.pairs, self.Y, self.weights, self.family = Pairs(Z), Y, weights, family
+        self.least_share = least_share
         self.same_group = None if groups is None else np.tril(groups[:, None] == groups)
 
     def solve(self, at: Weights) -> tuple[Array, splines.Spline | None]:
@@ -98,8 +101,12 @@ class Block:
         """Return the cost, and its slopes in the left-out predictions and in the link's slope."""
         n, weights = len(residuals), self.weights[:, None]
         if not isinstance(self.family, Logistic):
-            misfit = np.sum(weights * residuals**2) + 1e-9
-            return n / 2 * np.log(misfit), -n * weights * residuals / misfit, 0.0
+            Y = self.Y - np.average(self.Y, 0, self.weights)
+            guess = Y - residuals
+            share = np.sum(weights * guess * Y) / (np.sum(weights * guess**2) + 1e-9)
+            misses = Y - (share := np.clip(share, self.least_share, 1)) * guess
+            misfit = np.sum(weights * misses**2) + 1e-9
+            return n / 2 * np.log(misfit), -n * share * weights * misses / misfit, 0.0
         # Classes go along the first axis: those of one label, or on and off for each of many.
         truth, scores = self.Y.T, (self.Y - residuals).T
         if self.family.multilabel:

@@ -26,7 +26,11 @@ from .._solvers.tuning import Alphas
 from .likelihood import Block, Prior, Weights, maximize
 
 _LEAST_GAIN = 0.002  # of the squared error; a correction that gains less is not worth its size
-_LEARNING_LEAVES, _STEPS = 6, 8  # for the residuals' distance; twice the leaves for labels
+_PASSED_ON = 0.3  # of a row's influence on the global fit; test rows put it between 0.15 and 0.35
+_LEARNING_LEAVES = 6  # for the residuals' distance; twice as many for labels
+# At each step of learning it, the least factor by which the leaves' predictions may be shrunk.
+# Without that at first, the quickest gain is to call everything noise, and nothing more is found.
+_LEAST_SHARES = 0.25, 0.25, 0.4, 0.6, 0.8, 1.0, 1.0, 1.0
 # With fewer, the residuals look like noise to the learner, and the leaves keep the global distance.
 _ROWS_PER_REFERENCE = 4
 
@@ -70,7 +74,6 @@ def corrected(
     rows = Sample.unmerged(Z, residuals, weights, everything.groups)
     held = everything.holding(holdout.first_rows)
     misses = np.nan_to_num(holdout.cases.mean(response) - held_out)
-    influence = misses - residuals[held]
 
     def product(a: Array, b: Array) -> float:
         return float(np.einsum("i,ij,ij->", holdout.weights, a / unit, b / unit))
@@ -79,15 +82,16 @@ def corrected(
     if len(problem.sample) > _ROWS_PER_REFERENCE * len(problem.Z):
         kernel, alpha = _local_distance(replace(rows, Y=rows.Y / unit), kernel, n_leaves, seed)
     forest = Forest.grow(coordinates(Z, kernel), limits.TREES, limits.LEAF_ROWS, seed)
-    leaves, change, leverage = local.leaves(rows, kernel, alpha, forest)
-    # Each row influences the global fit, and the residuals around it show that, reversed.
-    # Leaves that are finer than that fit pass most of it on, which a new row would not suffer.
-    finer = leverage / (leverage + np.abs(influence).sum() / (np.abs(misses).sum() or 1.0) + 1e-12)
-    step = change[held] + (0.6 * finer * influence if rows.groups is None else 0)
-    share = min(max(product(misses, step) / (product(step, step) or 1.0), 0.0), 1.0)
-    left = misses - share * step
-    if product(left, left) >= (1 - _LEAST_GAIN) * product(misses, misses):
+    leaves, change = local.leaves(rows, kernel, alpha, forest)
+    step = change[held]
+    sizes = product(misses, misses) * product(step, step)
+    if product(misses, step) <= np.sqrt(_LEAST_GAIN * sizes):
         return model, held_out
+    # Each row influences the global fit, and the residuals around it show that, reversed. The
+    # leaves pass some of it on, which a new row would not suffer.
+    if rows.groups is None:
+        step += _PASSED_ON * (misses - residuals[held])
+    share = np.clip(product(misses, step) / product(step, step), 0, 1)
     leaves = replace(leaves, coef=share * leaves.coef, intercepts=share * leaves.intercepts)
     model = replace(model, corrections=(leaves,), kept=Kept(None, cases.place, cases.rows))
     return model, held_out + share * step
@@ -112,12 +116,15 @@ def _local_distance(
     def blocks(step: int) -> list[Block]:
         """Each step takes other leaves, from all over the tree."""
         parts = (local.subset(rows, forest.rows(k)) for k in (first + step) % n_all)
-        return [Block(part.X, part.Y, part.weights / unit, part.groups, None) for part in parts]
+        least = _LEAST_SHARES[step]
+        return [Block(p.X, p.Y, p.weights / unit, p.groups, None, least) for p in parts]
 
-    # Residuals vary over half the length, and have little of the additive or linear left.
-    center = Weights(columns * np.array([[4], [2], [0.3], [0.3], [1]]), np.full(6, 0.3))
+    # Residuals vary over half the length, and have little of the additive or linear left. The
+    # noise starts low: a rough term can stand in for it, and also recalls a row that comes again.
+    scalars, n_steps = np.array([0.3, 0.3, 0.3, 0.01, 0.3, 0.3]), len(_LEAST_SHARES)
+    center = Weights(columns * np.array([[4], [2], [0.3], [0.3], [1]]), scalars)
     prior = Prior(center, np.arange(len(sizes)), np.full(len(sizes), 0.7), 0.4)
     # Keep two digits, or rounding in the residuals would move rows from one leaf to another.
-    parts = map(np.frexp, maximize(map(blocks, range(_STEPS)), prior, _STEPS)[0])
+    parts = map(np.frexp, maximize(map(blocks, range(n_steps)), prior, n_steps)[0])
     at = Weights(*(np.ldexp(np.round(64 * fraction) / 64, power) for fraction, power in parts))
     return at.kernel(), at.alpha * unit

@@ -37,10 +37,8 @@ def _spline(K: Array, rows: Sample, at: Array, alpha: float) -> tuple[Array, Arr
     return solution and (solution.coef, solution.intercept, solution.held_out)
 
 
-def leaves(
-    rows: Sample, kernel: Learned, alpha: float, forest: Forest
-) -> tuple[Leaves, Array, float]:
-    """Solve each leaf. Return them, each row's answer without its group, and the mean leverage."""
+def leaves(rows: Sample, kernel: Learned, alpha: float, forest: Forest) -> tuple[Leaves, Array]:
+    """Solve each leaf. Return them, and each row's answer without its group."""
     n_leaves, width, members = len(forest.edges) - 1, rows.Y.shape[1], forest.members
     coef, intercepts = np.zeros((len(members), width)), np.zeros((n_leaves, width))
     held_out, weights = np.zeros_like(coef), np.full(len(coef), _UNSOLVED)
@@ -63,9 +61,4 @@ def leaves(
         threads.each(solve, range(step.start, step.stop))
     sums = np.column_stack([np.bincount(members, weights * answers) for answers in held_out.T])
     blended = sums / np.bincount(members, weights)[:, None]
-
-    some = np.flatnonzero(weights[: len(rows)] > _UNSOLVED)  # one tree tells the leverage
-    inside = np.abs(alpha * coef[some] / rows.weights[members[some], None]).sum()
-    outside = np.abs(rows.Y[members[some]] - held_out[some]).sum()
-    leverage = max(float(1 - inside / outside), 0.0) if outside else 0.0
-    return Leaves(kernel, forest, rows.X, coef, intercepts, nugget), blended, leverage
+    return Leaves(kernel, forest, rows.X, coef, intercepts, nugget), blended

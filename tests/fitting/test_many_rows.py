@@ -56,7 +56,7 @@ def test_leaves_equal_refitting_each(rng, groups):
     (Z, y), weights = ripples(40), rng.uniform(0.5, 2, 40)
     forest = Forest.grow(E := coordinates(Z, KERNEL), 2, 15, seed=0)
     rows = Sample.unmerged(Z, y[:, None], weights, groups)
-    leaves, held_out, _ = local.leaves(rows, KERNEL, 0.2, forest)
+    leaves, held_out = local.leaves(rows, KERNEL, 0.2, forest)
     D = naive.learned_distance(Z, Z, *vars(KERNEL).values())
     units = rows.place if groups is None else groups
 
@@ -76,7 +76,7 @@ def test_leaves_equal_refitting_each(rng, groups):
 def test_a_leaf_that_will_not_factorise_adds_nothing():
     Z, y = ripples(40)
     rows, forest = Sample.unmerged(Z, y[:, None], np.ones(40)), Forest.grow(Z, 2, 15, seed=0)
-    leaves, held_out, _ = local.leaves(rows, KERNEL, -99.0, forest)
+    leaves, held_out = local.leaves(rows, KERNEL, -99.0, forest)
     close([leaves(Z, Z), held_out], 0, 0)
 
 
