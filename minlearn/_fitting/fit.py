@@ -138,7 +138,8 @@ def _features(plan: Plan, used: Array | None) -> Features:
 
 
 def _effects(plan: Plan, family: Family, used: Array | None) -> effects.Learned:
-    return effects.learn(plan.sample, family, _features(plan, used), plan.signs, plan.pairs)
+    features = _features(plan, used) + plan.steps
+    return effects.learn(plan.sample, family, features, plan.signs, plan.pairs)
 
 
 def _stacked(plan: Plan, seed: int, rng: np.random.Generator) -> Fit:

@@ -74,6 +74,8 @@ class Lesson:
         radial = kernel is None or kernel.norm is not None
         if radial and len(features.source) <= limits.WARPED_COLUMNS:
             features = encoding.with_warps(features, chosen.X[: limits.EXACT_ROWS])
+        if kernel is None:
+            features += plan.steps
         groups = None if chosen.groups is None else chosen.groups[chosen.first]
         Z, unit = features(chosen.X), float((weights := capped(chosen.weights)).mean())
         used = screening.outstanding(features, plan.sample)

@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from .._core import limits
+from .._core import cached, limits
 from .._core.data import Data
 from .._core.families import Family, Gaussian
+from .._core.features import Features
 from .._core.kernels import EUCLIDEAN, Kernel
 from .._core.sample import Sample, differs
 from .._numerics import Array, threads
 from .._solvers.problem import Problem, Solution, require_matrices
 from .._solvers.routes import least_squares
 from .._solvers.tuning import Alphas
-from . import dependence, sampling
+from . import dependence, sampling, thresholds
 from .references import OutputRule, ReferenceRule
 from .rules import Rules
 from .typos import without_typos
@@ -124,6 +125,11 @@ class Plan:
             poisson=poisson,
             by_likelihood=process and independent and few and len(sample) > 3,
         )
+
+    @cached
+    def steps(self) -> Features:
+        """A feature for each threshold at which the target jumps."""
+        return thresholds.steps(self.sample, self.settings.kinds, self.settings.family)
 
     @property
     def signs(self) -> Array:
