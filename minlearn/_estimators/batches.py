@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._core.data import Data
+from .._core.features import NUMBER
 from .._core.sample import differs
 from .._fitting.streaming import extend
 from .._progress import showing_progress
@@ -39,8 +40,9 @@ def _warn_if_unlike(fitted: Fitted, data: Data) -> None:
     X, Y, _ = data[:: len(data) // 2000 + 1].read()
     used = np.isin(np.arange(X.shape[1]), features.source[features.gain != 0])
     constant = ~differs(past.X, past.X[0]).any(axis=0) & (past.whole | ~used)
-    V, outside = X[:, features.source], np.zeros(X.shape[1])
-    outside[features.source] = np.mean((features.low > V) | (features.high < V), axis=0)
+    numbers = features[np.flatnonzero(features.kind == NUMBER)]  # the others' bounds are no range
+    V, outside = X[:, numbers.source], np.zeros(X.shape[1])
+    outside[numbers.source] = np.mean((numbers.low > V) | (numbers.high < V), axis=0)
     new_levels = (fitted.schema.kinds == "category") & (np.mean(X == -1, axis=0) > _UNLIKE)
     causes = {
         "was constant in the first batch": constant & differs(X, past.X[0]).any(axis=0),

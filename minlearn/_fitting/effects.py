@@ -25,7 +25,7 @@ from .._solvers.additive import INTERCEPT, LINE, Prior, Rows, Step, smooth, towa
 from . import grids, sampling
 
 _FIRST_ROWS = 20_000  # settle the knots, the first variances and the pairs
-_ROUNDS = 5, 2  # on those rows, and then with the pairs on all
+_ROUNDS = 4, 2  # on those rows, and then with the pairs on all
 _BATCH_ROUNDS = 12  # at most
 _UNSEEN = 0.2  # of the weight of rows no longer kept, which holds the cells that kept rows miss
 

@@ -1,6 +1,7 @@
 """A supervised fit from start to end."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,13 +26,12 @@ from . import (
     effects,
     encoding,
     many_rows,
-    metric_learning,
     references,
     sampling,
     trends,
 )
 from .cross_validation import cross_validate
-from .metric_learning import Metric
+from .metric_learning import Lesson, Metric, unlearned
 from .plan import Plan, Settings
 from .streaming import History
 
@@ -63,32 +63,40 @@ def fit(data: Data, settings: Settings, rng: np.random.Generator) -> list[Fit]:
     seed, plan = int(rng.integers(2**32)), Plan.of(data, settings, rng)
     if plan.stacked:
         return [_stacked(plan, seed, rng)]
+    family, lesson = _prepare(plan, seed)
+    used = lesson.used if lesson else None
+    with threads.one_blas_thread(plan.local):
+        learn = threads.meanwhile(partial(_effects, plan, family, used), plan.side_by_side)
+        drafts = _distance_terms(plan, family, lesson, seed, rng)
+        learned = learn() if plan.effects else None
     fits = []
-    for draft in _distance_terms(plan, seed, rng):
+    for draft in drafts:
         model, holdout = draft.model, draft.solution.holdout
         scores = Scores.of(draft.held_out)
-        if plan.effects:
-            family = _with_effects(plan, model.family)
-            learned = _effects(plan, family, draft.metric.used)
-            model = replace(model, family=family, linked=learned.terms)
-            scores = Scores(
-                draft.held_out, learned.held_out[learned.holdout.holding(holdout.first_rows)]
-            )
+        if learned:
+            model = replace(model, family=_with_effects(plan, family), linked=learned.terms)
+            cases = learned.holdout.holding(holdout.first_rows)
+            scores = Scores(draft.held_out, learned.held_out[cases])
         fits.append(_finished(plan, draft, model, holdout, scores, draft.problem.sample))
     return fits
 
 
-def _distance_terms(plan: Plan, seed: int, rng: np.random.Generator) -> list[_Draft]:
+@threads.one_blas_thread()
+def _prepare(plan: Plan, seed: int) -> tuple[Family, Lesson | None]:
+    """Choose the rows from which to learn a distance, if one is learned, and the target's warp."""
+    lesson = Lesson.of(plan, seed) if plan.scaling == "learned" else None
+    warp = lesson.likeliest_warp() if lesson and plan.may_warp else None
+    return warp or plan.settings.family, lesson
+
+
+def _distance_terms(
+    plan: Plan, family: Family, lesson: Lesson | None, seed: int, rng: np.random.Generator
+) -> list[_Draft]:
     """Fit the least-squares part of each model."""
     settings, details = plan.settings, {}
 
-    # 1. Learn whether to warp the target, and how to measure the distance between rows.
-    family, metric = settings.family, metric_learning.unlearned(plan)
-    if metric is None:
-        with threads.one_blas_thread():
-            lesson = metric_learning.Lesson.of(plan, seed)
-            family = (plan.may_warp and lesson.likeliest_warp()) or family
-            metric = lesson.learn(family)
+    # 1. Learn how to measure the distance between rows.
+    metric = lesson.learn(family) if lesson else unlearned(plan)
     alphas = settings.alphas.around(metric.alpha)
 
     # 2. Choose the references, and the kernel's width.
@@ -107,14 +115,14 @@ def _distance_terms(plan: Plan, seed: int, rng: np.random.Generator) -> list[_Dr
     # 3. Solve, keeping the scores of the rows that are held out.
     apart, drafts = settings.alpha_per_target and plan.sample.Y.shape[1] > 1, []
     for part in problem.by_target() if apart else [problem]:
-        with threads.one_blas_thread(plan.local):
-            solution = settings.solve(part, alphas)
-            part = as_in_the_paper(part) if plan.outputs and not solution.alpha else part
-            model = Model(family, part.term(solution), kept=_kept(plan, chosen))
-            held_out = part.loss.targets.decode_known(solution.held_out)
-            if plan.local:
-                rest = solution.holdout, part, metric.alpha, seed
-                model, held_out = many_rows.corrected(model, held_out, *rest)
+        solution = settings.solve(part, alphas)
+        part = as_in_the_paper(part) if plan.outputs and not solution.alpha else part
+        model = Model(family, part.term(solution), kept=_kept(plan, chosen))
+        held_out = part.loss.targets.decode_known(solution.held_out)
+        if plan.local:
+            model, held_out = many_rows.corrected(
+                model, held_out, solution.holdout, part, metric.alpha, seed
+            )
         drafts.append(_Draft(model, part, solution, held_out, metric, details))
     return drafts
 
@@ -138,18 +146,19 @@ def _features(plan: Plan, used: Array | None) -> Features:
 
 
 def _effects(plan: Plan, family: Family, used: Array | None) -> effects.Learned:
-    features = _features(plan, used) + plan.steps
+    features, family = _features(plan, used) + plan.steps, _with_effects(plan, family)
     return effects.learn(plan.sample, family, features, plan.signs, plan.pairs)
 
 
 def _stacked(plan: Plan, seed: int, rng: np.random.Generator) -> Fit:
     """Keep monotone rules: fit the effects, then the other columns' distance to what is left."""
     sample, family = plan.sample, _with_effects(plan, plan.settings.family)
-    learned = _effects(plan, family, None)
+    learned = _effects(plan, plan.settings.family, None)
     case = learned.holdout.holding(sample.rows)
     response, curvature = family.working(family.outputs(sample.Y), linked := learned.held_out[case])
     second = plan.on_residuals(response - linked, sample.row_weights * curvature)
-    (draft,) = _distance_terms(second, seed, rng)
+    with threads.one_blas_thread(plan.local):
+        (draft,) = _distance_terms(second, *_prepare(second, seed), seed, rng)
 
     holdout, plain = draft.solution.holdout, np.nan_to_num(draft.held_out)
     misses = holdout.cases.mean()[:, 0]

@@ -13,8 +13,8 @@ from .._solvers.additive import contrasts
 # Cells, for one feature and for all. A round's time grows with the cube of their number.
 _KNOTS, _ALL_KNOTS = (4, 24), 500
 _LEVELS, _ALL_LEVELS = (4, 100), 800
-_PAIRED_KNOTS, _PAIRED_LEVELS = 4, 8
-_PAIRS, _ROWS_PER_PAIR = 24, 150
+_PAIRED_KNOTS, _PAIRED_LEVELS = 4, 6
+_PAIRS, _ROWS_PER_PAIR = 16, 150
 _PAIRED_FEATURES = 40
 _PAIR_EVIDENCE = 3.0  # standard deviations
 

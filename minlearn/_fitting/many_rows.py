@@ -35,7 +35,6 @@ _LEAST_SHARES = 0.25, 0.25, 0.4, 0.6, 0.8, 1.0, 1.0, 1.0
 _ROWS_PER_REFERENCE = 4
 
 
-@threads.one_blas_thread()
 def global_alphas(problem: Problem, alphas: Alphas) -> Alphas:
     """Set the global fit's ``alpha``. It is searched for only if it must cover groups' effects."""
     assert alphas.start

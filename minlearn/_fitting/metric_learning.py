@@ -18,7 +18,7 @@ from .._core.features import UNCHANGED, Features, moments, reciprocal
 from .._core.holdout import Holdout, capped
 from .._core.kernels import Kernel
 from .._core.sample import Sample, sorted_order
-from .._numerics import Array
+from .._numerics import Array, threads
 from .._numerics.distances import SQUARES
 from . import encoding, full_metric, sampling, screening
 from .likelihood import Prior, Rows, Weights, maximize
@@ -41,10 +41,9 @@ class Metric(NamedTuple):
     used: Array | None = None  # of a wide table, the columns that stand out from the rest
 
 
-def unlearned(plan: Plan) -> Metric | None:
-    """Return the metric, if the plan is to learn nothing of it from the targets."""
-    if plan.kernel is None or plan.scaling == "learned":
-        return None
+def unlearned(plan: Plan) -> Metric:
+    """Return the metric of a plan that learns nothing of it from the targets."""
+    assert plan.kernel is not None
     if plan.kernel.precomputed:
         return Metric(UNCHANGED, plan.kernel)
     return Metric(encoding.encode(plan.pool, plan.settings.kinds, plan.scaling), plan.kernel)
@@ -109,6 +108,7 @@ class Lesson:
         best = int(scores.argmax())
         return options[best] if scores[best] > scores[0] + _WARP_EVIDENCE else None
 
+    @threads.one_blas_thread()
     def learn(self, family: Family) -> Metric:
         """Maximise the likelihood of the family's response, and offer a full metric."""
         rows, features, kernel = self.rows, self.features, self.plan.kernel

@@ -126,6 +126,11 @@ class Plan:
             by_likelihood=process and independent and few and len(sample) > 3,
         )
 
+    @property
+    def side_by_side(self) -> bool:
+        """Whether the effects are fitted beside the distances. More rows keep all cores busy."""
+        return self.effects and self.local and len(self.sample) <= limits.SAMPLE_ROWS
+
     @cached
     def steps(self) -> Features:
         """A feature for each threshold at which the target jumps."""

@@ -1,8 +1,9 @@
 """One column of a table, as it was typed: which of its cells are numbers, dates, text or gaps."""
 
+import itertools
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta, timezone
@@ -91,12 +92,13 @@ def distinct(column: Array) -> tuple[list[Cell], Array]:
     if column.dtype.kind in "Mm":
         values, places = np.unique(column, return_inverse=True)
         return list(map(read, values)), places
-    seen: dict[Any, int] = {}
+    seen: dict[Any, int] = defaultdict(itertools.count().__next__)
+    keys = zip(map(type, typed := column.tolist()), typed, strict=True)
     try:  # True and 1 are equal to Python, but are not one level
-        rows = [seen.setdefault((type(value), value), len(seen)) for value in column.tolist()]
+        rows = np.fromiter(map(seen.__getitem__, keys), np.intp, len(typed))
     except TypeError:  # a list or a dict, which `read` will refuse
         return list(map(read, column)), np.arange(len(column))
-    return [read(value) for _, value in seen], np.array(rows)
+    return [read(value) for _, value in seen], rows
 
 
 def name(cell: Cell) -> str:

@@ -144,10 +144,11 @@ class Pairs:
 
     def __init__(self, Z: Array) -> None:
         self.Z, self.Zt, self.tiles = frozen(Z), frozen(Z.T), frozen(tiled(Z))
-        self.planes = np.zeros((4, len(Z), len(Z)))
 
     def measure(self, weights: Array, amplitudes: Array) -> Array:
-        """Return the lower triangle of −δ, in memory that the next call uses again."""
+        """Return the lower triangle of −δ, and keep the parts that its slopes need."""
+        self.planes = np.empty((4, len(self.Z), len(self.Z)))
+        self.planes[0] = 0.0
         return fill(self.Z, self.tiles, weights, amplitudes, True, self.planes)
 
     def slopes(self, weights: Array, amplitudes: Array, M: Array) -> tuple[Array, Array]:

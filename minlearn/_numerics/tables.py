@@ -93,5 +93,6 @@ def read(positions: Array, layout: Array, values: Array, quadratic: bool = False
         _read(frozen(positions[rows]), frozen(layout), values, quadratic, out[rows])
 
     work = len(out) * len(layout) ** (1 + quadratic)
-    threads.each(fill, spans(len(out), _ROWS if quadratic else _ROWS // 8), work > 5e5)
+    size = _ROWS if quadratic else max(_ROWS // 8, 16 * _ROWS // len(layout))
+    threads.each(fill, spans(len(out), size), work > 5e5)
     return out

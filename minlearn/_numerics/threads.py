@@ -105,3 +105,13 @@ def each(
         finally:
             submitted.set()
         return list(results)
+
+
+def meanwhile(function: Callable[[], Result], worthwhile: bool) -> Callable[[], Result]:
+    """Start a job of a second or two, to fill the cores' idle moments. Return what waits for it."""
+    if count() < 2 or not worthwhile or is_worker():
+        return function
+    pool = ThreadPoolExecutor(1, _WORKER)
+    job = pool.submit(function)
+    pool.shutdown(wait=False)  # after an error or Ctrl-C it runs out unwatched
+    return job.result
