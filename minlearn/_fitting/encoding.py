@@ -15,6 +15,7 @@ from operator import add
 
 import numpy as np
 
+from .._core import limits
 from .._core.features import (
     ASINH,
     CODE,
@@ -39,6 +40,7 @@ _NO_LEVEL = -(2.0**53)  # the code of a gap, which no real code will equal
 _MARGIN = 0.1  # of the training range; a little beyond it, numbers go flat
 _BODY, _WILD = 0.9, 10  # a gulf so many times as wide as this share of the values leads to slips
 _WARP_GAIN = 0.02  # in correlation with the ranks; a warp that gains less is only a copy
+_LONG_TAIL = 5  # a column's range, over that of the middle nine tenths of its rows
 _DAY = 86400.0
 # Each cycle's period, and its harmonics: three of the week tell all seven days apart.
 _CYCLES = ((_DAY, 2), (7 * _DAY, 3), (365.2425 * _DAY, 2))
@@ -94,8 +96,11 @@ def _robust(numbers: Features, V: Array, weights: Array, margin: Array | float) 
     gain = reciprocal(np.sqrt(deviation) * np.sqrt((high - low) / 5))
     bounds = {"low": low - margin * (high - low), "high": high + margin * (high - low)}
     features = replace(numbers, center=numbers.fill.clip(low, high), gain=gain, **bounds)
+    # The last few values of a long tail are only more of that tail.
+    body = rising[-1 - len(V) // 20] - rising[len(V) // 20]
+    fewest = np.where((body > 0) & (high - low > _WILD * body), max(len(V) // 100, 2), 2)
     for edge, end, wild in ((low, rising[0], low > V), (high, rising[-1], high < V)):
-        at = np.flatnonzero(np.count_nonzero(wild, axis=0) >= 2)
+        at = np.flatnonzero(np.count_nonzero(wild, axis=0) >= fewest)
         steps = {"low": np.minimum(edge, end), "high": np.maximum(edge, end), "center": edge}
         steps |= {"gain": gain, "weight": reciprocal(np.arcsinh(np.abs(end - edge) * gain))}
         features += Features.of(numbers.source, ASINH, fill=numbers.fill, **steps)[at]
@@ -129,12 +134,17 @@ def _in_like_units(features: Features) -> Features:
 def with_warps(features: Features, X: Array) -> Features:
     """Add an asinh warp of each number that has a long tail.
 
-    Each takes the origin and steepness that bring it closest to its own ranks.
+    Each takes the origin and steepness that bring it closest to its own ranks. Among many features
+    only the longest tails get one, and it takes the number's place.
     """
-    numbers = features[np.flatnonzero((features.kind == NUMBER) & (features.gain > 0))]
-    if not len(numbers.source):
+    crowded = len(features.source) > limits.WARPED_COLUMNS
+    places = np.flatnonzero((features.kind == NUMBER) & (features.gain > 0))
+    if crowded:
+        low, lower, upper, high = np.quantile(features(X)[:, places], [0, 0.05, 0.95, 1], axis=0)
+        places = places[(upper > lower) & (high - low > _LONG_TAIL * (upper - lower))]
+    if not len(places):
         return features
-    U = numbers(X)
+    U = (numbers := features[places])(X)
     ranks = np.column_stack([_ranks(column) for column in U.T])
 
     def correlation(W: Array) -> Array:
@@ -151,6 +161,8 @@ def with_warps(features: Features, X: Array) -> Features:
             origins[at], steepnesses[at] = origin[at], steepness
     warps = replace(numbers, gain=numbers.gain * steepnesses, parameter=origins * steepnesses)
     warps = replace(warps, kind=np.full(len(best), ASINH), weight=reciprocal(spreads))
+    if crowded:
+        features = features[np.delete(np.arange(len(features.source)), places[steepnesses > 0])]
     return features + warps[np.flatnonzero(steepnesses)]
 
 

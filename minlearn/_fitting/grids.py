@@ -32,8 +32,9 @@ def _axis(feature: int, values: Array, levels: bool, count: int, sign: int) -> A
 def singles(features: Features, X: Array, signs: Array) -> Grid:
     """Give a table to each feature that varies in X. `signs` has each column's rule."""
     V, is_code, ruled = features(X), features.kind == CODE, signs[features.source]
-    varies = np.ptp(V, axis=0) > 0
-    knots = min(len(X) ** 0.5 / 3, _ALL_KNOTS / max(np.sum(varies & ~is_code), 1))
+    low, high = V.min(axis=0), V.max(axis=0)
+    varies, graded = low < high, np.any((low < V) & (high > V), axis=0)  # a flag has only two cells
+    knots = min(len(X) ** 0.5 / 3, _ALL_KNOTS / max(np.sum(graded & ~is_code), 1))
     levels = _ALL_LEVELS / max(is_code.sum(), 1)
     counts = np.where(is_code, np.clip(levels, *_LEVELS), np.clip(knots, *_KNOTS)).astype(int)
     ruled = ruled * np.isin(features.kind, (NUMBER, ASINH))  # a gap has no place in the order

@@ -70,8 +70,7 @@ class Lesson:
         features = encoding.encode(plan.pool, plan.settings.kinds, "robust", codes=True)
         varying = np.flatnonzero(np.ptp(features(chosen.X), axis=0))
         features = features[varying if len(varying) else np.arange(1)]
-        radial = kernel is None or kernel.norm is not None
-        if radial and len(features.source) <= limits.WARPED_COLUMNS:
+        if kernel is None or kernel.norm is not None:
             features = encoding.with_warps(features, chosen.X[: limits.EXACT_ROWS])
         if kernel is None:
             features += plan.steps
