@@ -14,7 +14,7 @@ MOST_CLUSTERS = 1000  # beyond this, k-means costs more than the solve
 FEWEST_TO_LEARN = 20  # distinct rows; with fewer, the weights would be the prior's anyway
 FEWEST_IF_ASKED = 6  # and with fewer than these, not even ``scaling="learned"`` can learn
 FEWEST_FOR_FULL_METRIC = 200  # it is learned on one half of them, and judged on the other
-WARPED_COLUMNS = 100  # the most that get asinh copies, which could double the cost
+WARPED_COLUMNS = 100  # past so many, asinh warps replace numbers, as copies could double the cost
 WEIGHTED_COLUMNS = 300  # the most that all get weights of their own, or a full metric
 ROWS_PER_COLUMN = 30  # with fewer, unequal weights must show that they beat equal ones
 BLOCK_ROWS = 600  # a step on one block then takes about 20 ms

@@ -31,7 +31,7 @@ _MOST_IF_EXPLICIT = 4  # with distance targets, more than these share one
 _documented = documented(
     mlm="""
     n_references : "auto", "cv", int or float, default="auto"
-        K. ``"auto"`` takes all the distinct rows up to 2,400, and past that 500 or more, with local
+        K. ``"auto"`` takes all the distinct rows up to 2,400, and past that 350 or more, with local
         fits to what those leave; with an explicit distance, `references` or `alpha`, it takes up
         to 4,000 and no local fits. A float is a share of the rows, so 1.0 is the exact model.
         ``"cv"`` is the paper's 10-fold search from 5% to 100%.

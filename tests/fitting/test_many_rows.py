@@ -128,6 +128,16 @@ def test_local_fits_find_the_detail(Model, tmp_path):
     assert model.partial_fit(new[:500], truth[:500]).score(new, truth) > before - 0.01
 
 
+@compiled
+def test_a_close_neighbour_is_recalled(rng):
+    """The pairs are not so close as to be near duplicates, which are held out together."""
+    X = rng.random((3000, 4))
+    y = X[:, 0] + rng.normal(size=3000)
+    X, y = np.r_[X, X[:1500] + 1e-2 * rng.normal(size=(1500, 4))], np.r_[y, y[:1500]]
+    model = ml.MLMRegressor().fit(X[:4000], y[:4000])
+    assert model.score(X[4000:], y[4000:]) > 0.5  # x₀ alone explains 0.08
+
+
 def test_the_global_alpha_covers_what_the_references_miss():
     Z, y = ripples(60)
     sample, basis = Sample.unmerged(Z, y[:, None], np.ones(60)), SimpleNamespace(kernel=KERNEL)

@@ -234,3 +234,5 @@ def test_verbose(Model, has_tqdm, capsys, monkeypatch):
     out, err = capsys.readouterr()
     assert "100%" in (err if has_tqdm else out)
     assert ("inertia=" if Model is ml.KMeans else "alpha=") in out
+    quick(Model).fit(X, Y)
+    assert capsys.readouterr() == ("", "")

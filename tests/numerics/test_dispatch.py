@@ -85,6 +85,31 @@ def test_the_pool_follows_numba_and_has_a_cap():
     assert python(SETUP + code, NUMBA_NUM_THREADS="80").split() == ["32", "3"]
 
 
+def test_a_job_in_the_meantime_returns_or_raises():
+    code = """
+        from minlearn._numerics import threads
+        print(*(threads.meanwhile(threads.is_worker, worthwhile)() for worthwhile in (True, False)))
+        wait = threads.meanwhile(lambda: 1 / 0, True)
+        try:
+            wait()
+        except ZeroDivisionError:
+            print("raised")
+    """
+    assert python(code, NUMBA_NUM_THREADS="2").split() == ["True", "False", "raised"]
+
+
+def test_effects_beside_the_distances_equal_those_after_them():
+    code = """
+        from minlearn._fitting.plan import Plan
+        X, answers = X[:2500], []
+        for Plan.side_by_side in (True, False):
+            model = minlearn.MLMRegressor().fit(X, np.sin(6 * X[:, 0] * X[:, 1]) + X[:, 2] ** 2)
+            answers.append(model.predict(X[:50] + 0.03))
+        print(np.abs(np.subtract(*answers)).max())
+    """
+    assert float(python(SETUP + code, NUMBA_NUM_THREADS="2")) < 1e-6
+
+
 def test_numpys_vector_paths_change_nothing():
     code = """
         X = X[:3000].round(1)
