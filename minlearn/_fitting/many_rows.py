@@ -27,6 +27,7 @@ from .likelihood import Block, Prior, Weights, maximize
 
 _LEAST_GAIN = 0.002  # of the squared error; a correction that gains less is not worth its size
 _PASSED_ON = 0.3  # of a row's influence on the global fit; test rows put it between 0.15 and 0.35
+_ACTIVE = 0.04  # of the squared error; leaves whose answers are smaller pass on less, in proportion
 _LEARNING_LEAVES = 6  # for the residuals' distance; twice as many for labels
 # At each step of learning it, the least factor by which the leaves' predictions may be shrunk.
 # Without that at first, the quickest gain is to call everything noise, and nothing more is found.
@@ -82,15 +83,16 @@ def corrected(
         kernel, alpha = _local_distance(replace(rows, Y=rows.Y / unit), kernel, n_leaves, seed)
     forest = Forest.grow(coordinates(Z, kernel), limits.TREES, limits.LEAF_ROWS, seed)
     leaves, change = local.leaves(rows, kernel, alpha, forest)
-    step = change[held]
-    sizes = product(misses, misses) * product(step, step)
-    if product(misses, step) <= np.sqrt(_LEAST_GAIN * sizes):
-        return model, held_out
+    step, before = change[held], product(misses, misses)
     # Each row influences the global fit, and the residuals around it show that, reversed. The
-    # leaves pass some of it on, which a new row would not suffer.
-    if rows.groups is None:
-        step += _PASSED_ON * (misses - residuals[held])
-    share = np.clip(product(misses, step) / product(step, step), 0, 1)
+    # leaves pass some of it on, which a new row would not suffer; but little, if they do little.
+    if rows.groups is None and before:
+        activity = min(product(step, step) / before / _ACTIVE, 1.0)
+        step += _PASSED_ON * activity * (misses - residuals[held])
+    share = np.clip(product(misses, step) / (product(step, step) or 1.0), 0, 1)
+    left = misses - share * step
+    if product(left, left) >= (1 - _LEAST_GAIN) * before:
+        return model, held_out
     leaves = replace(leaves, coef=share * leaves.coef, intercepts=share * leaves.intercepts)
     model = replace(model, corrections=(leaves,), kept=Kept(None, cases.place, cases.rows))
     return model, held_out + share * step
