@@ -34,10 +34,12 @@ def singles(features: Features, X: Array, signs: Array) -> Grid:
     V, is_code, ruled = features(X), features.kind == CODE, signs[features.source]
     low, high = V.min(axis=0), V.max(axis=0)
     varies, graded = low < high, np.any((low < V) & (high > V), axis=0)  # a flag has only two cells
-    knots = min(len(X) ** 0.5 / 3, _ALL_KNOTS / max(np.sum(graded & ~is_code), 1))
+    ruled = ruled * np.isin(features.kind, (NUMBER, ASINH))  # a gap has no place in the order
+    knots = _ALL_KNOTS / max(np.sum(graded & ~is_code), 1)
+    # Few rows get few knots. But a ruled number has no distance to add detail, and cannot wiggle.
+    knots = np.where(ruled, knots, min(knots, len(X) ** 0.5 / 3))
     levels = _ALL_LEVELS / max(is_code.sum(), 1)
     counts = np.where(is_code, np.clip(levels, *_LEVELS), np.clip(knots, *_KNOTS)).astype(int)
-    ruled = ruled * np.isin(features.kind, (NUMBER, ASINH))  # a gap has no place in the order
     axes = [
         _axis(j, V[:, j], bool(is_code[j]), counts[j], int(ruled[j]))
         for j in np.flatnonzero(varies).tolist()

@@ -129,6 +129,14 @@ def test_rules_hold_on_many_rows_and_leave_the_other_columns_free(rng):
     close(coverage(model, X[3000:], y[3000:]), 0.9, 0.04)
 
 
+def test_a_ruled_column_follows_a_steep_rise_on_few_rows(rng):
+    X = rng.uniform(size=(650, 2))
+    truth = np.tanh(15 * (X[:, 0] - 0.4)) + X[:, 1]
+    y = truth[:150] + 0.05 * rng.normal(size=150)
+    guess = ml.MLMRegressor(monotonic_cst=[1, 0]).fit(X[:150], y).predict(X[150:])
+    assert np.mean((guess - truth[150:]) ** 2) < 0.05**2 / 2
+
+
 @pytest.mark.parametrize(
     ("given", "message"),
     [
