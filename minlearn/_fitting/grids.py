@@ -35,9 +35,9 @@ def singles(features: Features, X: Array, signs: Array) -> Grid:
     low, high = V.min(axis=0), V.max(axis=0)
     varies, graded = low < high, np.any((low < V) & (high > V), axis=0)  # a flag has only two cells
     ruled = ruled * np.isin(features.kind, (NUMBER, ASINH))  # a gap has no place in the order
-    knots = _ALL_KNOTS / max(np.sum(graded & ~is_code), 1)
+    most = _ALL_KNOTS / max(np.sum(graded & ~is_code), 1)
     # Few rows get few knots. But a ruled number has no distance to add detail, and cannot wiggle.
-    knots = np.where(ruled, knots, min(knots, len(X) ** 0.5 / 3))
+    knots = np.where(ruled, most, min(most, len(X) ** 0.5 / 3))
     levels = _ALL_LEVELS / max(is_code.sum(), 1)
     counts = np.where(is_code, np.clip(levels, *_LEVELS), np.clip(knots, *_KNOTS)).astype(int)
     axes = [
