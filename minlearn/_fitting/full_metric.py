@@ -3,6 +3,7 @@
 Rotated copies of the numbers join the radial terms, and the likelihood decides their share.
 """
 
+from functools import partial
 from itertools import repeat
 
 import numpy as np
@@ -23,25 +24,25 @@ _POWER = 0.35  # ½ would take the outer product itself as the metric, and its n
 _NEGLIGIBLE = 0.01  # of the variance; the directions that hold the last of it are left out
 
 
-def rotation(V: Array, Y: Array, weights: Array) -> Array:
-    """Return A, such that V @ A stretches V along the directions in which Y changes.
+def rotation(V: Array, Y: Array, weights: Array, A: Array, rounds: int) -> Array:
+    """Refine A, such that V @ A stretches V along the directions in which Y changes.
 
     This is the average gradient outer product of Radhakrishnan, Beaglehole, Pandit and Belkin,
     on a distance spline, which has no width to tune. V @ A has about V's total variance.
     """
-    A, variance = np.eye(V.shape[1]), V.var(axis=0).sum()
+    variance = V.var(axis=0).sum()
     if not (variance > 0 and np.ptp(Y, axis=0).any()):
         return A
     if Y.shape[1] > _MOST_TARGETS:
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (Y.shape[1], _MOST_TARGETS))
         Y = linalg.matmul(Y, signs)
     rows = Sample.unmerged(V, Y, weights)
-    for _ in range(2):
+    for _ in range(rounds):
         Z = linalg.matmul(V, A)
         solver = Exact(EUCLIDEAN.matrix(Z, Z), rows, spline=True)
         if (solution := solver.solve(_SMOOTHING * solver.unit, Holdout.of(rows, 0), True)) is None:
             break
-        slopes = linalg.matmul(EUCLIDEAN.gradient(Z, Z, solution.coef).reshape(-1, len(A)), A.T)
+        slopes = linalg.matmul(EUCLIDEAN.gradient(Z, Z, solution.coef).reshape(-1, Z.shape[1]), A.T)
         values, vectors = linalg.eigh(linalg.matmul(slopes.T, slopes))
         if not values[-1] > 0:
             break
@@ -65,10 +66,10 @@ def offer(rows: Rows, at: Weights, prior: Prior) -> tuple[Array, Weights] | None
     scales = np.sqrt(at.columns[0, numbers])
     V = rows.Z[:, numbers] * scales
 
-    def learned_on(part: Array) -> Array:
-        return rotation(V[part], rows.Y[part], rows.weights[part])
+    def learned_on(part: Array, start: Array, rounds: int) -> Array:
+        return rotation(V[part], rows.Y[part], rows.weights[part], start, rounds)
 
-    rotations = threads.each(learned_on, parts)
+    rotations = threads.each(partial(learned_on, start=np.eye(len(scales)), rounds=2), parts)
     n_new = max(A.shape[1] for A in rotations)
     rotations = [np.pad(A, ((0, 0), (0, n_new - A.shape[1]))) for A in rotations]
     others = zip(parts, rotations[1:] + rotations[:1], strict=True)
@@ -84,6 +85,7 @@ def offer(rows: Rows, at: Weights, prior: Prior) -> tuple[Array, Weights] | None
     rotated = columns[0, -1] * V.var(axis=0).sum()
     if rotated < _LEAST_SHARE * (straight + rotated):
         return None
-    A = scales[:, None] * learned_on(np.arange(min(len(V), limits.LEARNING_ROWS)))
+    mean = np.hstack(rotations) / len(rotations) ** 0.5  # gives the mean of their squared distances
+    A = scales[:, None] * learned_on(np.arange(min(len(V), limits.LEARNING_ROWS)), mean, 1)
     mixing = np.c_[np.eye(n_old), np.pad(A, ((rows.n_codes, 0), (0, 0)))]
     return mixing, Weights(_appended(columns[:, :n_old], columns[0, -1], A.shape[1]), scalars)
