@@ -59,14 +59,14 @@ class Data:
 
     def find(self, function: Callable[[Array, Array], Array]) -> Array:
         """Return the rows of positive weight that ``function(X, Y)`` picks in each block."""
-        on_chunk = partial(_find, function, replace(self, X=0, y=0, weights=0, groups=None))
+        on_chunk = partial(_find, function, self.n_classes)
         return np.concatenate(lazy.over_chunks(on_chunk, self.X, self.y, self.weights))
 
     def total(self, function: Callable[["Data"], Total]) -> Total:
         """Apply a function whose results add up over rows: at once, or to each Dask chunk."""
         if not lazy.is_lazy(self.X):
             return function(self)
-        on_chunk = partial(_on_chunk, function, replace(self, X=0, y=0, weights=0, groups=None))
+        on_chunk = partial(_on_chunk, function, self.n_classes)
         arrays = track([(self.X, self.y, self.weights)], "Summing on Dask")
         (total,) = (lazy.total(on_chunk, *each) for each in arrays)
         return total
@@ -77,11 +77,9 @@ def _pick(rows: Array, first_row: int, *chunks: Any) -> list[Any]:
     return [None if chunk is None else chunk[inside - first_row] for chunk in chunks]
 
 
-def _find(
-    function: Callable[..., Array], like: Data, first_row: int, X: Any, y: Any, w: Any
-) -> Array:
-    chunk, found = replace(like, X=X, y=y, weights=w), []
-    for rows in blocks(len(chunk), max(X.shape[1], like.n_classes)):
+def _find(function: Callable[..., Array], n_classes: int, first_row: int, *arrays: Any) -> Array:
+    chunk, found = replace(Data(*arrays), n_classes=n_classes), []
+    for rows in blocks(len(chunk), max(chunk.X.shape[1], n_classes)):
         X, Y, weights = chunk[rows].read()
         used = np.flatnonzero(weights)
         found += [first_row + rows.start + used[function(X[used], Y[used])]] if len(used) else []
@@ -89,8 +87,8 @@ def _find(
 
 
 @showing_progress(False)
-def _on_chunk(function: Callable[..., Total], like: Data, _: int, X: Any, y: Any, w: Any) -> Total:
-    return function(replace(like, X=X, y=y, weights=w))
+def _on_chunk(function: Callable[..., Total], n_classes: int, _: int, *arrays: Any) -> Total:
+    return function(replace(Data(*arrays), n_classes=n_classes))
 
 
 def map_rows(function: Callable[[Array], Array], X: Any, width: int = 1) -> Any:

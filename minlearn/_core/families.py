@@ -25,7 +25,7 @@ from .link import Link
 _POWERS = (1.0, 0.5, 0.25, 0.0)  # of Box-Cox, from no warp to the logarithm
 _KNOTS = 256  # interpolating an exponential between so many is good to four digits
 _CUTOFFS = 1000  # kept for sets of classes
-_PILE = 0.01  # of the rows; when so many share the least or the greatest target, it is a bound
+PILE = 0.01  # of the rows; when so many share the least or the greatest target, it is a bound
 _LEAST_CHANCE = 1e-3  # keeps the working response of a confident mistake within bounds
 
 
@@ -108,9 +108,9 @@ class Gaussian(Family):
         That last is a tenth of the least target: no constraint, but a price stays above 0.
         """
         low, high = Y.min(axis=0), Y.max(axis=0)
-        piled = np.sum([low == Y, high == Y], axis=1) >= max(_PILE * len(Y), 5)
+        piled = np.sum([low == Y, high == Y], axis=1) >= max(PILE * len(Y), 5)
         floor = np.where(piled[0], low, np.where(low >= 0, low / 10, -np.inf))
-        share = (low >= 0) & (high > 0.9) & (high <= 1) & (len(Y) >= 1 / _PILE)
+        share = (low >= 0) & (high > 0.9) & (high <= 1) & (len(Y) >= 1 / PILE)
         return replace(self, floor=floor, ceiling=np.select([piled[1], share], [high, 1.0], np.inf))
 
     def admitting(self, Y: Array) -> "Gaussian":

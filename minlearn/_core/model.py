@@ -12,7 +12,7 @@ from .effects import Effects
 from .families import Family, Gaussian, Logistic, Scores
 from .intervals import Errors
 from .kernels import Learned
-from .neighbors import Kept
+from .sample import Kept
 from .terms import Expansion, LevelEffects, Term
 from .trend import Trend
 
@@ -61,7 +61,7 @@ class Model:
         """Add up the terms for these rows."""
         with threads.one_blas_thread(len(X) > 256 and isinstance(self.basis.kernel, Learned)):
             Z = self.basis.features(X)
-            plain = [term(X, Z) for term in (self.expansion, *self.corrections)]
+            plain = [self.expansion(X, Z), *(term(X, Z) for term in self.corrections)]
             scores = self.summed(plain, [term(X, Z) for term in self.linked])
         if not scores.known.all():
             raise ValueError(

@@ -170,3 +170,17 @@ class Sample:
         place = merged[np.r_[self.place, other.place + len(self)]]
         weights, rows = np.r_[self.row_weights, other.row_weights], np.r_[self.rows, other.rows]
         return Sample(X[first], place, np.r_[self.Y, other.Y], weights, rows)
+
+
+@dataclass(frozen=True)
+class Kept:
+    """The distinct rows among which a model finds neighbours, and where they stood in the data."""
+
+    X: Array | None  # None where the model has their features already
+    place: Array  # for each row of the data that is kept, its distinct row
+    rows: Array  # and its position
+
+    @classmethod
+    def of(cls, sample: Sample) -> "Kept":
+        """Keep all the rows of a sample."""
+        return cls(sample.X, sample.place, sample.rows)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -15,12 +14,7 @@ from .features import CODE_GAIN
 from .kernels import Learned
 from .targets import Targets
 
-
-class Term(Protocol):
-    """Any term."""
-
-    def __call__(self, X: Array, Z: Array) -> Array:
-        """Return what to add to the scores of the rows X, whose features are Z."""
+Term = Callable[[Array, Array], Array]  # from rows X and their features Z, to what it adds
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,16 @@ import numpy as np
 from .._core import limits
 from .._core.data import map_rows
 from .._core.importances import importances
-from .._core.neighbors import Kept
+from .._core.kernels import EUCLIDEAN, Distance
+from .._core.sample import Kept
 from .._core.shapley import representatives
 from .._core.terms import Leaves
 from .._inputs import arrays, frames
 from .._inputs.parameters import COUNT, check_parameters
 from .._numerics import Array
-from .._numerics.memory import dense, require, spans
+from .._numerics.distances import ABSOLUTES
+from .._numerics.memory import blocks, dense, require, spans
+from .._numerics.neighbors import least
 from .._progress import showing_progress, track
 from . import summaries
 from .base import Estimator, Fitted
@@ -257,7 +260,15 @@ class Insight(Estimator):
 
 
 def _nearest(kept: Kept, basis: Any, points: Array, count: int, X: Array) -> Array:
-    return kept.nearest(basis.kernel, points, basis.features(X), count)
+    """Return the (n, 2, count) distances and positions. A kernel's distance is its norm."""
+    norm = Distance("manhattan") if basis.kernel.norm == ABSOLUTES else EUCLIDEAN
+    kernel, Z = basis.kernel if basis.kernel.is_distance else norm, basis.features(X)
+    order, found = np.argsort(kept.rows, kind="stable"), np.empty((len(Z), 2, count))
+    for part in blocks(len(Z), len(order)):
+        D = np.abs(kernel.matrix(Z[part], points)).take(kept.place[order], axis=1)
+        near, found[part, 0] = least(D, count)
+        found[part, 1] = kept.rows[order[near]]
+    return found
 
 
 def _grid(fitted: Fitted, column: int) -> Array:

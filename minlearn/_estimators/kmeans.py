@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.sparse import issparse
 
 from .._core.data import map_rows
 from .._inputs import arrays, frames
@@ -97,7 +98,7 @@ class KMeans(_Clusterer):
         X, schema, fitted, rng = self._start_fit(arrays.in_memory(X, "KMeans"))
         weights = arrays.sample_weights(sample_weight, X)
         weights = np.ones(X.shape[0]) if weights is None else dense(weights)
-        floats = not arrays.is_sparse(X) and X.dtype in (np.float32, np.float64)
+        floats = not issparse(X) and X.dtype in (np.float32, np.float64)
         if not (floats and X.flags.c_contiguous):
             remedy = "Pass a C-ordered float32 or float64 array, which is read in place."
             require(X.shape[0] * X.shape[1], "A dense copy of X", remedy)

@@ -13,10 +13,8 @@ from .._core.kernels import for_metric
 from .._core.model import Model
 from .._core.targets import OutputDistances
 from .._fitting.fit import Fit, fit
-from .._fitting.plan import Settings
+from .._fitting.plan import Rules, Settings
 from .._fitting.references import OutputRule
-from .._fitting.rules import Rules
-from .._inputs import constraints
 from .._inputs.parameters import RULES, Rule, one_of
 from .._inputs.schema import Schema
 from .._numerics import Array
@@ -141,7 +139,7 @@ class _MLM(Supervised):
         """Check that the rules can be kept."""
         loss, n_outputs = getattr(self, "loss", "squared_error"), math.prod(outcome.shape)
         loss = "squared_error" if loss == "auto" and n_outputs > 1 else loss
-        rules = Rules(loss, constraints.signs(self.monotonic_cst, schema), self.interaction_cst)
+        rules = Rules(loss, schema.signs(self.monotonic_cst), self.interaction_cst)
         if self._pairwise and (rules.binding or loss == "poisson"):
             raise ValueError(
                 "monotonic_cst, interaction_cst and loss='poisson' need X's columns, but the "

@@ -13,7 +13,7 @@ from .._numerics.distances import SQUARES, distance_matrix
 from .._progress import showing_progress, track
 from .._solvers.problem import Problem, Solution
 from .._solvers.routes import holdout_for, solver_for
-from .._solvers.tuning import Alphas, Choice, Search, choose_alpha
+from .._solvers.tuning import Alphas, Search, choose_alpha
 from .plan import Plan
 
 _MOST_STRETCHED = 10  # features; more are left to the learned scaling and its prior
@@ -91,22 +91,22 @@ def _search(problem: Problem, alphas: Alphas) -> tuple[float, Solution | None]:
     typical = _typical(basis.kernel, basis.features(sample.X), capped(sample.weights))
 
     @showing_progress(False)
-    def attempt(x: float) -> tuple[float, Choice]:
+    def attempt(x: float) -> tuple[float, Solution | None]:
         # Small problems are cheap, and have false optima, so each width starts afresh.
         afresh = len(small.sample) <= limits.GRID_ROWS
-        best = None if afresh else widths.result and widths.result.solution
+        best = None if afresh else widths.result
         solver = solver_for(small.with_gamma(typical * 4**x))
         choice = choose_alpha(solver, holdout, loss, replace(alphas, start=best and best.alpha))
-        return choice.loss, choice
+        return choice.loss, choice.result
 
-    widths: Search[Choice] = Search(attempt)
+    widths: Search[Solution] = Search(attempt)
     for x in track((0, 1, -1, 2, 3), "Choosing gamma"):
         widths.visit(x)
     if max(widths.losses.values()) < 1.2 * widths.loss:  # no slope to follow: look for fine detail
         for x in (4, 5, 6):
             widths.visit(x)
     widths.widen(1.0, -6, 10)
-    return typical * 4**widths.best, widths.result and widths.result.solution
+    return typical * 4**widths.best, widths.result
 
 
 def _from_spacing(kernel: Kernel, Z: Array) -> float:

@@ -4,7 +4,6 @@ They are fitted to all the rows of the sample, on the scale of the family's link
 classes are fitted one against the rest.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from .._core.features import Features, moments
 from .._core.holdout import Holdout, capped
 from .._core.model import Model
 from .._core.sample import Sample
-from .._core.terms import Term
+from .._core.terms import LevelEffects, Term
 from .._numerics import Array, threads
 from .._numerics.memory import spans
 from .._progress import track
@@ -30,7 +29,7 @@ _BATCH_ROUNDS = 12  # at most
 _UNSEEN = 0.2  # of the weight of rows no longer kept, which holds the cells that kept rows miss
 
 
-class Learned(NamedTuple):
+class Terms(NamedTuple):
     """The terms, and their held-out sum for every case of the sample."""
 
     terms: tuple[Term, ...]
@@ -97,7 +96,7 @@ def _values(steps: list[Step]) -> Array:
 
 
 @threads.one_blas_thread()
-def learn(sample: Sample, family: Family, features: Features, signs: Array, pairs: bool) -> Learned:
+def learn(sample: Sample, family: Family, features: Features, signs: Array, pairs: bool) -> Terms:
     """Fit the effects. `signs` has each column's monotone rule."""
     everything = Holdout.of(sample)
     outputs, X = _Outputs.of(family, everything), everything.cases.X
@@ -130,7 +129,7 @@ def learn(sample: Sample, family: Family, features: Features, signs: Array, pair
     response, curvature = family.working(outputs.Y, held_out)
     weights = outputs.weights * curvature
     rows = Sample.unmerged(X, response - held_out, weights / weights.mean(), groups)
-    by_level: Sequence[Term] = ()
+    by_level: list[LevelEffects] = []
     if pairs:
         free = np.unique(features.source[signs[features.source] == 0])
         by_level, change = levels.fit(rows, free, shares, outputs.unit)
@@ -140,8 +139,8 @@ def learn(sample: Sample, family: Family, features: Features, signs: Array, pair
     values *= outputs.unit
     values[0] += outputs.center
     penalties = np.column_stack([step.penalties for step in steps]) * outputs.row_weight
-    terms = Effects(grid, values, penalties), *by_level
-    return Learned(terms, everything, held_out * outputs.unit + outputs.center)
+    terms: tuple[Term, ...] = Effects(grid, values, penalties), *by_level
+    return Terms(terms, everything, held_out * outputs.unit + outputs.center)
 
 
 @threads.one_blas_thread()

@@ -14,8 +14,7 @@ from .._core.families import BoxCox, Family, Logistic, Poisson, Scores
 from .._core.features import Features, moments
 from .._core.holdout import Holdout, capped
 from .._core.model import Model
-from .._core.neighbors import Kept
-from .._core.sample import Sample
+from .._core.sample import Kept, Sample
 from .._core.targets import Centered, OutputDistances, Targets
 from .._numerics import Array, threads
 from .._solvers.problem import Loss, Problem, Solution
@@ -145,7 +144,7 @@ def _features(plan: Plan, used: Array | None) -> Features:
     return features[chosen if len(chosen) else np.arange(1)]  # a grid needs one to read
 
 
-def _effects(plan: Plan, family: Family, used: Array | None) -> effects.Learned:
+def _effects(plan: Plan, family: Family, used: Array | None) -> effects.Terms:
     features, family = _features(plan, used) + plan.steps, _with_effects(plan, family)
     return effects.learn(plan.sample, family, features, plan.signs, plan.pairs)
 

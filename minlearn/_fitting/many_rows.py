@@ -13,8 +13,7 @@ from .._core.data import map_rows
 from .._core.holdout import Holdout, capped
 from .._core.kernels import Learned
 from .._core.model import Model
-from .._core.neighbors import Kept
-from .._core.sample import Sample
+from .._core.sample import Kept, Sample
 from .._core.terms import coordinates
 from .._numerics import Array, splines, threads
 from .._numerics.forest import Forest

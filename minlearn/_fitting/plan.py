@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core import cached, limits
 from .._core.data import Data
-from .._core.families import Family, Gaussian
+from .._core.families import PILE, Family, Gaussian
 from .._core.features import Features
 from .._core.kernels import EUCLIDEAN, Kernel
 from .._core.sample import Sample, differs
@@ -19,10 +19,37 @@ from .._solvers.routes import least_squares
 from .._solvers.tuning import Alphas
 from . import dependence, sampling, thresholds
 from .references import OutputRule, ReferenceRule
-from .rules import Rules
 from .typos import without_typos
 
 _LARGEST_SAMPLE = 250_000  # rows; half as many references would not fit in any memory
+_MANY_ZEROS = 0.2  # of the rows
+_LEAST_SKEW = 0.4  # of a count; one with less is so far from 0 that the link hardly matters
+
+
+class Rules(NamedTuple):
+    """What the user requires: a loss, a monotone sign for each column, and no interactions."""
+
+    loss: str = "squared_error"
+    signs: Array | None = None
+    interactions: str | None = None
+
+    @property
+    def binding(self) -> bool:
+        """Whether the effects must give the prediction its whole shape."""
+        return self.signs is not None or self.interactions is not None
+
+    def poisson(self, sample: Sample) -> bool:
+        """Say whether to take the log link. Unasked, it is for counts and for many zeros."""
+        if self.loss != "auto":
+            return self.loss == "poisson"
+        y = sample.Y[:, 0]
+        if sample.Y.shape[1] > 1 or y.min() < 0 or len(np.unique(y)) < 3:
+            return False
+        u = y / y.max() - np.mean(y / y.max())
+        skewed = np.mean(u**3) > _LEAST_SKEW * np.mean(u**2) ** 1.5
+        capped = np.sum(y == y.max()) > max(PILE * len(y), 4)
+        counts = y.min() <= 1 and not np.any(y % 1)
+        return bool(skewed and not capped and (counts or np.mean(y == 0) >= _MANY_ZEROS))
 
 
 @dataclass(frozen=True)
@@ -164,7 +191,7 @@ class Plan:
         count misses weights that moved only a little, so it is taken half as much again.
         """
         settings, n_rows = self.settings, len(self.sample)
-        n_units = len(np.unique(self.sample.units))
+        n_units = np.count_nonzero(np.bincount(self.sample.units))
         # Some weights are set by the rows, and some by the groups.
         n = n_rows if self.sample.groups is None else math.isqrt(n_rows * n_units)
         searches = len(settings.alphas.values) != 1, settings.find_gamma, settings.use_unlabeled

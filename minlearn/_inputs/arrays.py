@@ -4,12 +4,12 @@ A numeric array is checked in blocks and passed on as it is, so a memory map or 
 never copied whole. Some messages hold phrases that scikit-learn's estimator checks look for.
 """
 
-import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array, issparse
 
 from .._core import lazy
 from .._numerics import Array
@@ -17,12 +17,6 @@ from . import frames
 
 _LARGEST = 1e100  # squares, and sums of them, must stay finite
 _BLOCK_ENTRIES = 2**19
-
-
-def is_sparse(values: Any) -> bool:
-    """Say whether this is a scipy sparse matrix, without importing that module."""
-    module = sys.modules.get("scipy.sparse")
-    return module is not None and module.issparse(values)
 
 
 def is_missing(value: Any) -> bool:
@@ -138,8 +132,6 @@ def numbers(values: Any, name: str, allow_nan: bool = False, names: Sequence[str
 
 
 def _sparse_matrix(X: Any, name: str, allow_nan: bool) -> Any:
-    from scipy.sparse import csr_array
-
     X = csr_array(X)
     for entry in np.flatnonzero(_unusable(_as_numbers(X.data, name), allow_nan))[:1]:
         index = int(np.searchsorted(X.indptr, entry, side="right")) - 1, X.indices[entry]
@@ -157,7 +149,7 @@ def not_a_table(X: Any, name: str = "X") -> ValueError:
 
 def matrix(X: Any, name: str = "X", allow_nan: bool = False, names: Sequence[str] = ()) -> Any:
     """Return a finite 2-D NumPy array, CSR matrix or Dask array."""
-    sparse = is_sparse(X) and X.ndim == 2
+    sparse = issparse(X) and X.ndim == 2
     X = _sparse_matrix(X, name, allow_nan) if sparse else numbers(X, name, allow_nan, names)
     if X.ndim != 2:
         raise not_a_table(X, name)

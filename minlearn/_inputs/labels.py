@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from .._core import lazy
 from .._numerics import Array
@@ -19,7 +20,7 @@ def read(y: Any, X: Any) -> Any:
     arrays.require_y(y)
     if lazy.is_lazy(y):
         y = lazy.in_row_chunks(y)
-    elif arrays.is_sparse(y) or (frames.is_frame(y) and len(frames.names(y)) > 1):
+    elif issparse(y) or (frames.is_frame(y) and len(frames.names(y)) > 1):
         y = arrays.numbers(y, "y")
     else:
         y = arrays.as_array(y, "y")

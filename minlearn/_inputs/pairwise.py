@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array, issparse
 
 from .._core import lazy
 from . import arrays
@@ -11,7 +12,7 @@ _ROUNDING = 1e-5  # relative; enough for values that were computed in float32
 
 
 def _check_symmetric(M: Any, name: str, size: float) -> None:
-    step = M.shape[0] if arrays.is_sparse(M) else 256
+    step = M.shape[0] if issparse(M) else 256
     for start in range(0, M.shape[0], step):
         rows = slice(start, start + step)
         gaps = abs(M[rows].astype(np.float64) - M[:, rows].T)
@@ -56,8 +57,6 @@ def check_distances(D: Any, name: str) -> None:
 
 def adjacency(graph: Any, n_rows: int) -> Any:
     """Return the user's graph as a symmetric CSR matrix; an edge given one way runs both ways."""
-    from scipy.sparse import csr_array
-
     W = arrays.in_memory(arrays.matrix(graph, "graph"), "The graph")
     if W.shape != (n_rows, n_rows):
         raise ValueError(

@@ -6,10 +6,12 @@ columns of "words" after all the user's. A numeric array is already such a matri
 without a copy.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from .._core import Cached, cached, lazy
 from .._numerics import Array
@@ -91,6 +93,34 @@ class Schema(Cached):
     def position(self, column: Any, argument: str) -> int:
         """Find the column that an `argument` names."""
         return _position(column, self.names, self.n_columns, argument)
+
+    def signs(self, monotonic_cst: Any) -> Array | None:
+        """Return ``monotonic_cst`` as a sign for each column, or None if it asks for nothing."""
+        if monotonic_cst is None:
+            return None
+        found = np.zeros(len(self.kinds), dtype=int)
+        if hasattr(monotonic_cst, "to_dict"):
+            raise ValueError(
+                "monotonic_cst is a Series, which could be meant by name or by position. Pass its "
+                "to_dict() or its to_list()."
+            )
+        if isinstance(monotonic_cst, Mapping):
+            for column, sign in monotonic_cst.items():
+                found[self.position(column, "monotonic_cst")] = sign
+        elif len(monotonic_cst) != self.n_columns:
+            raise ValueError(
+                f"monotonic_cst has {len(monotonic_cst)} entries, but X has {self.n_columns} "
+                "columns. Give 1, -1 or 0 for each, or a dict by name."
+            )
+        else:
+            found[: self.n_columns] = monotonic_cst
+        for column in np.flatnonzero(found).tolist():
+            if self.kinds[column] in ("category", "code", "text", "ignored"):
+                raise ValueError(
+                    f"monotonic_cst names X's {self.label(column)}, which is categorical or text, "
+                    "and so has no order. Give it 0, or make it numbers or an ordered categorical."
+                )
+        return found if found.any() else None
 
     def read(self, X: Any, owner: str) -> Any:
         """Return the matrix of new rows for the estimator named `owner`."""
@@ -212,7 +242,7 @@ def _columns(X: Any, numeric: bool = True, codes: bool = False) -> list[Array]:
     if frames.is_frame(X):
         columns = frames.columns(X)
         return columns if all(len(each) and each.dtype.kind != "c" for each in columns) else []
-    if lazy.is_lazy(X) or arrays.is_sparse(X):
+    if lazy.is_lazy(X) or issparse(X):
         if numeric:
             return []
         raise ValueError(

@@ -18,10 +18,9 @@ from .._core.features import Features
 from .._core.intervals import Residuals, Spread, Variance
 from .._core.link import Link
 from .._core.model import Model
-from .._core.neighbors import Kept
 from .._core.ramps import Ramps
 from .._core.ranges import Ranges
-from .._core.sample import Sample, distinct
+from .._core.sample import Kept, Sample, distinct
 from .._core.targets import Centered, OutputDistances
 from .._core.terms import Expansion, Leaves, LevelEffects
 from .._core.trend import Trend

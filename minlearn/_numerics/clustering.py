@@ -10,14 +10,15 @@ distance loop instead.
 import math
 from collections.abc import Iterable
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import prange
 
-from . import Array, distances
+from . import Array, distances, linalg
 from .dispatch import compiled, driver, frozen, run
-from .memory import blocks
+from .memory import blocks, spans
+from .neighbors import least
 
 _ROWS = 512
 _WALK = 32  # the most neighbouring centres that a row visits
@@ -67,9 +68,9 @@ def _assign(
                 continue
             radius, floor = reach, math.inf
             for place in range(gaps.shape[1]):
-                least = gaps[own, place] - radius  # for this centre and all later ones
-                if least > floor or least > 2 * reach or place == neighbors.shape[1]:
-                    floor = min(floor, least)
+                bound = gaps[own, place] - radius  # for this centre and all later ones
+                if bound > floor or bound > 2 * reach or place == neighbors.shape[1]:
+                    floor = min(floor, bound)
                     break
                 other = neighbors[own, place]
                 distance = _distance(X[i], centers[other])
@@ -81,14 +82,10 @@ def _assign(
 
 
 @driver
-def _assign_all(
-    start: int, stop: int, X: Array, centers: Array, neighbors: Array, gaps: Array, moved: Array,
-    drift: Array, old: Array, labels: Array, upper: Array, lower: Array,
-) -> None:  # fmt: skip
+def _assign_all(start: int, stop: int, *rest: Any) -> None:
     for block in prange((stop - start + _ROWS - 1) // _ROWS):
         i = start + block * _ROWS
-        end = min(i + _ROWS, stop)
-        _assign(i, end, X, centers, neighbors, gaps, moved, drift, old, labels, upper, lower)
+        _assign(i, min(i + _ROWS, stop), *rest)
 
 
 @compiled
@@ -108,12 +105,10 @@ def _two_nearest(
 
 
 @driver
-def _two_nearest_all(
-    start: int, stop: int, squared: Array, rows: Array, labels: Array, upper: Array, lower: Array
-) -> None:
+def _two_nearest_all(start: int, stop: int, *rest: Any) -> None:
     for block in prange((stop - start + _ROWS - 1) // _ROWS):
         i = start + block * _ROWS
-        _two_nearest(i, min(i + _ROWS, stop), squared, rows, labels, upper, lower)
+        _two_nearest(i, min(i + _ROWS, stop), *rest)
 
 
 @compiled
@@ -134,12 +129,6 @@ def _transfer(
     return changed
 
 
-@compiled
-def _errors(X: Array, centers: Array, labels: Array, out: Array) -> None:
-    for i in range(len(X)):
-        out[i] = _distance(X[i], centers[labels[i]]) ** 2
-
-
 def _search(X: Array, centers: Array, rows: Array, outputs: tuple[Array, Array, Array]) -> None:
     """Measure these rows against every centre, and write their labels and both bounds."""
     for part in blocks(len(rows), max(centers.shape)):
@@ -157,25 +146,19 @@ def nearest(X: Array, centers: Array) -> tuple[Array, Array, Array]:
 
 def _neighborhoods(centers: Array) -> tuple[Array, Array]:
     """Return each centre's nearest centres, and the distances to them and to the next one."""
-    k = len(centers)
-    count = min(_WALK, k - 1)
-    neighbors, gaps = np.empty((k, count), dtype=np.int64), np.empty((k, count + 1))
-    for rows in blocks(k, k):
+    parts = []
+    for rows in blocks(len(centers), len(centers)):
         squared = _squared_distances(centers[rows], centers)
         np.fill_diagonal(squared[:, rows], np.inf)
-        near = np.argpartition(squared, count, axis=1)[:, : count + 1]
-        squared = np.take_along_axis(squared, near, axis=1)
-        order = squared.argsort(axis=1)
-        neighbors[rows] = np.take_along_axis(near, order[:, :count], axis=1)
-        gaps[rows] = np.sqrt(np.take_along_axis(squared, order, axis=1))
-    return neighbors, gaps
+        parts.append(least(squared, min(_WALK + 1, len(centers))))
+    neighbors, squared = map(np.vstack, zip(*parts, strict=True))
+    return neighbors[:, :-1].astype(np.int64), np.sqrt(squared)
 
 
 def squared_errors(X: Array, centers: Array, labels: Array) -> Array:
     """Return each row's squared distance to its own centre."""
-    out = np.empty(len(X))
-    _errors(frozen(X), frozen(centers), frozen(labels), out)
-    return out
+    gaps = (X[rows] - centers.take(labels[rows], axis=0) for rows in spans(len(X), 4 * _ROWS))
+    return np.concatenate(list(map(linalg.squared_norms, gaps)))
 
 
 def _restart_empty(X: Array, weights: Array, centers: Array, labels: Array, empty: Array) -> bool:

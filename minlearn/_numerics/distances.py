@@ -10,14 +10,13 @@ With many features a matrix product is faster, and gives the squared Euclidean d
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import prange
 
 from . import Array, linalg
 from .dispatch import compiled, driver, frozen, run
-from .memory import blocks
 
 # How coordinate differences combine.
 SQUARES, ABSOLUTES, LARGEST = range(3)
@@ -161,13 +160,10 @@ def _sweep(
 
 
 @driver
-def _sweep_all(
-    start: int, stop: int, X: Array, tiles: Array, count: int, norm: int, shape: int,
-    gamma: float, lower: bool, coef: Array, out: Array,
-) -> None:  # fmt: skip
+def _sweep_all(start: int, stop: int, *rest: Any) -> None:
     for block in prange((stop - start + _ROWS - 1) // _ROWS):
         i = start + block * _ROWS
-        _sweep(i, min(i + _ROWS, stop), X, tiles, count, norm, shape, gamma, lower, coef, out)
+        _sweep(i, min(i + _ROWS, stop), *rest)
 
 
 @compiled
@@ -191,13 +187,10 @@ def _finish(
 
 
 @driver
-def _finish_all(
-    start: int, stop: int, X: Array, Z: Array, x_norms: Array, z_norms: Array, shape: int,
-    gamma: float, out: Array,
-) -> None:  # fmt: skip
+def _finish_all(start: int, stop: int, *rest: Any) -> None:
     for block in prange((stop - start + _ROWS - 1) // _ROWS):
         i = start + block * _ROWS
-        _finish(i, min(i + _ROWS, stop), X, Z, x_norms, z_norms, shape, gamma, out)
+        _finish(i, min(i + _ROWS, stop), *rest)
 
 
 class Form(NamedTuple):
@@ -240,17 +233,10 @@ def fill(X: Array, Z: Array, form: Form, lower: bool = False, before_blas: bool 
     return out
 
 
-def expansion(Z: Array, form: Form, coef: Array) -> Callable[[Array], Array]:
-    """Prepare the function X ↦ ``fill(X, Z, form) @ coef``, which never builds that matrix."""
-
-    def in_blocks(X: Array) -> Array:
-        out = np.zeros((len(X), coef.shape[1]))
-        for rows in blocks(len(X), len(Z)):
-            linalg.matmul(fill(X[rows], Z, form, before_blas=True), coef, add_to=out[rows])
-        return out
-
+def expansion(Z: Array, form: Form, coef: Array) -> Callable[[Array], Array] | None:
+    """Prepare X ↦ ``fill(X, Z, form) @ coef`` as one loop; None where products are quicker."""
     if not 0 < coef.shape[1] <= _FUSED_TARGETS or _by_product(Z, form):
-        return in_blocks
+        return None
     cost = max(len(Z), 16) * (Z.shape[1] + coef.shape[1] + 8)
     padded = np.pad(coef, ((0, 0), (0, -coef.shape[1] % 3)))
     inputs = (frozen(tiled(Z)), len(Z), *form, False, frozen(tiled(padded)))
@@ -267,11 +253,11 @@ METRICS = {
     "euclidean": Form(SQUARES, ROOT, 1.0),
     "manhattan": Form(ABSOLUTES, SCALED, 1.0),
     "chebyshev": Form(LARGEST, SCALED, 1.0),
-    "cosine": Form(SQUARES, SCALED, 0.5),  # between the rows' `directions`
+    "cosine": Form(SQUARES, SCALED, 0.5),  # between the rows' `_directions`
 }
 
 
-def directions(X: Array) -> Array:
+def _directions(X: Array) -> Array:
     """Scale rows to unit length. Zero rows get an axis of their own, at distance 1 from others."""
     largest = np.abs(X).max(axis=1, keepdims=True)
     rows = np.hstack([X / np.where(largest > 0, largest, 1), largest == 0])
@@ -281,5 +267,5 @@ def directions(X: Array) -> Array:
 def distance_matrix(X: Array, Z: Array, metric: str = "euclidean") -> Array:
     """Return the (n, K) distances under one of `METRICS`."""
     if metric == "cosine":
-        X, Z = directions(X), directions(Z)
+        X, Z = _directions(X), _directions(Z)
     return fill(X, Z, METRICS[metric])

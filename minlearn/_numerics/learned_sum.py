@@ -9,6 +9,7 @@ equal or a constant apart. `weights` holds the rows w, b, c, d and cap.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import prange
@@ -75,13 +76,10 @@ def _fill(
 
 
 @driver
-def _fill_all(
-    start: int, stop: int, X: Array, tiles: Array, weights: Array, amplitudes: Array, lower: bool,
-    out: Array,
-) -> None:  # fmt: skip
+def _fill_all(start: int, stop: int, *rest: Any) -> None:
     for block in prange((stop - start + _ROWS - 1) // _ROWS):
         i = start + block * _ROWS
-        _fill(i, min(i + _ROWS, stop), X, tiles, weights, amplitudes, lower, out)
+        _fill(i, min(i + _ROWS, stop), *rest)
 
 
 def fill(

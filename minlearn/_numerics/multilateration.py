@@ -12,6 +12,7 @@ finds the point that passes.
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numba import prange
@@ -102,13 +103,10 @@ def _locate(
 
 
 @driver
-def _locate_all(
-    start: int, stop: int, distances: Array, unit: float, moments: Array, offsets: Array,
-    C: Array, linear: bool, out: Array,
-) -> None:  # fmt: skip
+def _locate_all(start: int, stop: int, *rest: Any) -> None:
     for block in prange((stop - start + _ROWS - 1) // _ROWS):
         i = start + block * _ROWS
-        _locate(i, min(i + _ROWS, stop), distances, unit, moments, offsets, C, linear, out)
+        _locate(i, min(i + _ROWS, stop), *rest)
 
 
 def locator(anchors: Array, weights: Array, solver: str) -> Callable[[Array], Array]:

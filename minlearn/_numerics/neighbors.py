@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from . import Array, threads
 from .distances import distance_matrix
@@ -19,6 +20,14 @@ def partitioned(values: Array, count: int) -> Array:
     """
     pivot = np.partition(values, count - 1, axis=-1)[..., count - 1 : count]
     return np.argsort((values >= pivot).view(np.int8) + (values > pivot), axis=-1, kind="stable")
+
+
+def least(D: Array, count: int) -> tuple[Array, Array]:
+    """Return the places and values of each row's `count` least entries: rising, then earliest."""
+    near = partitioned(D, count)[:, :count]
+    order = np.take_along_axis(D, near, axis=1).argsort(axis=1, kind="stable")
+    near = np.take_along_axis(near, order, axis=1)
+    return near, np.take_along_axis(D, near, axis=1)
 
 
 def nearest_neighbors(X: Array, count: int, gram: bool = False) -> tuple[Array, Array]:
@@ -48,11 +57,7 @@ def nearest_neighbors(X: Array, count: int, gram: bool = False) -> tuple[Array, 
                 D = np.sqrt((X.diagonal()[rows, None] + X.diagonal() - 2 * X[rows]).clip(0))
             else:
                 D = distance_matrix(X[rows], X)
-            near = partitioned(D, count + 1)[:, : count + 1]
-            D = np.take_along_axis(D, near, axis=1)
-            order = D.argsort(axis=1, kind="stable")
-            neighbors[rows] = np.take_along_axis(near, order, axis=1)
-            distances[rows] = np.take_along_axis(D, order, axis=1)
+            neighbors[rows], distances[rows] = least(D, count + 1)
     # Drop the row itself. Among many duplicates it may be absent; then drop the farthest.
     other = neighbors != np.arange(n)[:, None]
     other[other.all(axis=1), -1] = False
@@ -61,7 +66,7 @@ def nearest_neighbors(X: Array, count: int, gram: bool = False) -> tuple[Array, 
 
 def clusters_within(X: Array, radius: float, count: int) -> Array:
     """Number the clusters that join each row to as many as `count` others within the radius."""
-    from scipy.sparse import coo_array, csgraph
+    from scipy.sparse import csgraph
     from scipy.spatial import KDTree
 
     tree = KDTree(X)
@@ -72,7 +77,7 @@ def clusters_within(X: Array, radius: float, count: int) -> Array:
         return np.array([part.start + rows, near[rows, places]])
 
     ends = np.hstack(threads.each(links, spans(len(X), _TREE_QUERIES)))
-    graph = coo_array((np.ones(ends.shape[1]), tuple(ends.astype(np.int32))), (len(X), len(X)))
+    graph = sparse.coo_array((np.ones(ends.shape[1]), tuple(ends.astype(np.int32))), (len(X),) * 2)
     return csgraph.connected_components(graph, directed=False)[1]
 
 
@@ -86,8 +91,6 @@ def adjacency(neighbors: Array, distances: Array, heat: bool) -> Any:
 
     An edge weighs 1, or with `heat` exp(−d² / 2σ²), where σ is the mean length of an edge.
     """
-    from scipy import sparse
-
     n, count = neighbors.shape
     weights = np.ones(distances.shape)
     if heat and distances.any():
@@ -99,8 +102,6 @@ def adjacency(neighbors: Array, distances: Array, heat: bool) -> Any:
 
 def laplacian(W: Any, normalize: bool) -> Any:
     """Return D − W, or D^(−1/2) (D − W) D^(−1/2), where D holds the degrees."""
-    from scipy import sparse
-
     degrees = np.asarray(W.sum(axis=1)).ravel()
     L = sparse.dia_array((degrees, 0), W.shape) - W
     if normalize:

@@ -26,7 +26,7 @@ from .exact import Exact
 from .problem import Problem, Solution
 from .reduced import Design, Reduced, gather
 from .routes import holdout_for, solve_reduced
-from .tuning import Alphas, Choice, choose_alpha
+from .tuning import Alphas, choose_alpha
 
 # What is tried, the most usual first.
 _NEIGHBORS = (10, 50, 5)
@@ -104,7 +104,8 @@ class Graph(NamedTuple):
 
 
 class _Candidate(NamedTuple):
-    choice: Choice  # of alpha, on the labelled rows
+    loss: float  # on the labelled rows
+    solution: Solution | None  # at its best alpha
     graph: Graph
     ratio: float
     penalty: Array  # I + r S
@@ -137,12 +138,12 @@ class GraphSolver:
         options = self._candidates(whitened, graphs, alphas, labels if searching else None)
         if not can_validate(labels, classes=data.n_classes > 0):
             options = itertools.islice(options, 1)
-        best = min(options, key=lambda candidate: candidate.choice.loss)
+        best = min(options, key=lambda candidate: candidate.loss)
         holdout = holdout_for(problem, searching)
         if alphas.searched:
-            if best.choice.solution is None:
+            if best.solution is None:
                 raise ValueError("No alpha that was tried gives a solvable system. Raise alpha.")
-            alphas = Alphas.given(best.choice.solution.alpha)
+            alphas = Alphas.given(best.solution.alpha)
 
         labeled = replace(problem, data=data[known])
         sums = gather(basis, whitened.design, targets, labeled.data)
@@ -188,11 +189,13 @@ class GraphSolver:
                 grid = alphas.values or whitened.unit * _ALPHAS
                 trials = [(self.graph_alpha / alpha, Alphas.given(alpha)) for alpha in grid]
             for ratio, allowed in trials:
-                penalty, choice = linalg.add_to_diagonal(ratio * S, 1.0), Choice(np.inf, None)
-                if labels is not None:
-                    U = linalg.whiten(linalg.shifted_cholesky(penalty), F.copy())
-                    solver = Exact(linalg.matmul(U, U.T), labels, loss.targets.encode, intercept)
-                    guided = replace(allowed, start=solver.unit / 10**1.5)
-                    with showing_progress(False):
-                        choice = choose_alpha(solver, holdout, loss, guided)
-                yield _Candidate(choice, graph, ratio, penalty)
+                penalty = linalg.add_to_diagonal(ratio * S, 1.0)
+                if labels is None:
+                    yield _Candidate(np.inf, None, graph, ratio, penalty)
+                    continue
+                U = linalg.whiten(linalg.shifted_cholesky(penalty), F.copy())
+                solver = Exact(linalg.matmul(U, U.T), labels, loss.targets.encode, intercept)
+                guided = replace(allowed, start=solver.unit / 10**1.5)
+                with showing_progress(False):
+                    search = choose_alpha(solver, holdout, loss, guided)
+                yield _Candidate(search.loss, search.result, graph, ratio, penalty)

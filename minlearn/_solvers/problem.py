@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,17 +28,6 @@ class Solution(NamedTuple):
     log_determinant: float | None = None  # the exact route's, of the contrasts' covariance
     equations: Any = None  # the reduced route's sums, to which batches can be added
     details: dict[str, Any] | None = None  # further fitted attributes
-
-
-class Solver(Protocol):
-    """Any route."""
-
-    @property
-    def unit(self) -> float:
-        """The size of ``alpha`` that rivals the kernel, so that searches ignore units."""
-
-    def solve(self, alpha: float, holdout: Holdout) -> Solution | None:
-        """Solve for one ``alpha``; None if the system is singular."""
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ def paper_or_spline(problem: Problem, alphas: Alphas) -> Solution:
 def solve_reduced(problem: Problem, solver: Reduced, alphas: Alphas, holdout: Holdout) -> Solution:
     """Solve normal equations, and gather them again if rounding has spoiled the answer."""
     if alphas.searched:
-        best = choose_alpha(solver, holdout, problem.loss, alphas).solution
+        best = choose_alpha(solver, holdout, problem.loss, alphas).result
         assert best is not None
         # A freely chosen alpha is one of many that would do, and not worth a long second pass.
         lenient = not (alphas.values or alphas.least) and len(problem.data) > limits.FEWEST_SAMPLED
@@ -103,5 +103,5 @@ def _exactly(problem: Problem, alphas: Alphas) -> Solution | None:
         return Exact(K, sample, problem.loss.targets.encode, False, True).interpolate(holdout)
     solver = Exact.of(problem, lower=not alphas.searched)
     if alphas.searched:
-        return choose_alpha(solver, holdout, problem.loss, alphas).solution
+        return choose_alpha(solver, holdout, problem.loss, alphas).result
     return solver.solve(alphas.values[0], holdout, last=True)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -11,7 +11,9 @@ from .._core import limits
 from .._core.holdout import Holdout
 from .._numerics import Array
 from .._progress import track
-from .problem import Loss, Solution, Solver
+from .exact import Exact
+from .problem import Loss, Solution
+from .reduced import Reduced
 
 Result = TypeVar("Result")
 
@@ -40,9 +42,9 @@ class Alphas:
 
 
 class Search(Generic[Result]):
-    """Remembers the loss at each point tried, and the result at the best one."""
+    """Remembers the loss at each point tried, and the best one's result unless all have failed."""
 
-    def __init__(self, attempt: Callable[[float], tuple[float, Result]]) -> None:
+    def __init__(self, attempt: Callable[[float], tuple[float, Result | None]]) -> None:
         self._attempt = attempt
         self.losses: dict[float, float] = {}
         self.best = math.nan
@@ -87,14 +89,9 @@ class Search(Generic[Result]):
             misled = self.losses[tried] > 1.02 * self.loss
 
 
-class Choice(NamedTuple):
-    """The best solution that a search found; None if every solve failed."""
-
-    loss: float
-    solution: Solution | None
-
-
-def choose_alpha(solver: Solver, holdout: Holdout, loss: Loss, alphas: Alphas) -> Choice:
+def choose_alpha(
+    solver: Exact | Reduced, holdout: Holdout, loss: Loss, alphas: Alphas
+) -> Search[Solution]:
     """Take the best of the listed values, or else search over powers of ten.
 
     Each power below `_TINY` must pay its way, so a level stretch there ends at its largest value.
@@ -114,7 +111,7 @@ def choose_alpha(solver: Solver, holdout: Holdout, loss: Loss, alphas: Alphas) -
         search.visit(x)
     if not alphas.values and search.result is not None:
         search.widen(1.0, math.log10(alphas.least / solver.unit) if alphas.least else -10, 5)
-    return Choice(search.loss, search.result)
+    return search
 
 
 def clearly_better(challenger: Array, holder: Array, weights: Array, errors: float) -> bool:

@@ -272,7 +272,7 @@ def test_rounding_does_not_choose_alpha_on_a_level_stretch(seed):
     def loss(alpha):
         return 1 + max(np.log10(alpha) + 5, 0) + 1e-5 * rng.normal()
 
-    assert 1e-6 < choose_alpha(solver, range(50), loss, Alphas()).solution <= 1e-5
+    assert 1e-6 < choose_alpha(solver, range(50), loss, Alphas()).result <= 1e-5
 
 
 @compiled

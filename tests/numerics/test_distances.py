@@ -9,6 +9,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 
 from minlearn import pairwise_distances
 from minlearn._core.kernels import for_metric, named
+from minlearn._numerics import neighbors
 from minlearn._numerics.distances import KERNELS, METRICS
 
 
@@ -90,3 +91,11 @@ def test_gradients_equal_differences(rng, name):
         for h in 1e-6 * np.eye(3)
     ]
     close(kernel.gradient(X, Z, coef), np.transpose(expected), 1e-6)
+
+
+@given(st.integers(1, 12), st.integers(0, 9))
+def test_the_least_entries_are_those_of_a_stable_sort(count, seed):
+    D = np.random.default_rng(seed).integers(5, size=(4, 12)).astype(float)
+    places, values = neighbors.least(D, count)
+    assert np.array_equal(places, D.argsort(axis=1, kind="stable")[:, :count])
+    assert np.array_equal(values, np.sort(D)[:, :count])
