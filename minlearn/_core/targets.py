@@ -81,6 +81,12 @@ class OutputDistances(Targets):
         """The number of columns fitted."""
         return self.points.size if self.separate else len(self.points)
 
+    @property
+    def knots(self) -> Array:
+        """One target's points, and one beyond each end. Between two, every distance is linear."""
+        points = np.sort(self.points[:, 0])
+        return np.r_[points[0] - np.ptp(points), points, points[-1] + np.ptp(points)]
+
     def encode(self, Y: Array) -> Array:
         """Return the (n, width) values to fit."""
         return self.measure(self.family.response(Y))

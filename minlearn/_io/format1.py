@@ -21,7 +21,7 @@ from .._core.targets import Centered, OutputDistances, Targets
 from .._core.terms import Expansion
 from .._fitting.streaming import History
 from .._inputs.schema import Schema
-from .._numerics import Array, linalg
+from .._numerics import Array
 from .._solvers.reduced import Design, Equations
 from .archive import Decode
 
@@ -87,17 +87,6 @@ def targets(old: Any, family: Family) -> Targets:
     return OutputDistances(family, *(getattr(old, key) for key in keys))
 
 
-def history(model: Model, sample: Sample, old: Any, sums: Equations | None) -> History:
-    """Build a history. Both formats summed the distances to many points by knots on a line."""
-    encoding = model.expansion.targets
-    if sums and isinstance(encoding, OutputDistances) and len(sums.products) > encoding.width:
-        knots = np.sort(encoding.points[:, 0])
-        knots = np.r_[knots[0] - np.ptp(knots), knots, knots[-1] + np.ptp(knots)]
-        products = linalg.matmul(encoding.measure(knots[:, None]).T, sums.products)
-        sums = replace(sums, products=products)
-    return History(sample, old.n_rows, old.optimism, sums)
-
-
 def _model(old: Any, past: Any, multilabel: bool) -> Model:
     features = _features(old.basis.scaler, past.sample.X) if past else UNCHANGED
     kernel, known = _kernel(old.basis.kernel), old.calibration
@@ -116,7 +105,8 @@ def _history(model: Model, old: Any) -> History:
     if old.sums is not None:
         design = Design(old.columns.kept, old.columns.preconditioner)
         sums = Equations(design, old.sums.gram, old.sums.products)
-    return history(model, sample, old, sums)
+        sums = sums.from_knots(model.expansion.targets)
+    return History(sample, old.n_rows, old.optimism, sums)
 
 
 def read(decode: Decode) -> dict[str, Any]:

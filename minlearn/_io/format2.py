@@ -23,6 +23,7 @@ from .._core.ramps import Ramps
 from .._core.sample import Sample, distinct
 from .._core.targets import Centered
 from .._core.terms import Expansion, Leaves, LevelEffects
+from .._fitting.streaming import History
 from .._inputs.schema import Schema
 from .._numerics import Array
 from .._numerics.forest import Forest
@@ -125,9 +126,8 @@ def read(decode: Decode) -> dict[str, Any]:
     state = decode("state", builders | dict.fromkeys(_REBUILT, SimpleNamespace))
     models, histories = tuple(map(_model, state["models"])), []
     for model, old in zip(models, state["histories"], strict=False):
-        sample = replace(
-            old.sample, Y=old.sample.Y[:, : 1 if isinstance(model.family, BoxCox) else None]
-        )
-        history = format1.history(model, sample, old, old.equations)
-        histories.append(replace(history, recalibrate=old.recalibrate))
+        Y = old.sample.Y[:, :1] if isinstance(model.family, BoxCox) else old.sample.Y
+        sums = old.equations and old.equations.from_knots(model.expansion.targets)
+        sample = replace(old.sample, Y=Y)
+        histories.append(History(sample, old.n_rows, old.optimism, sums, old.recalibrate))
     return state | {"models": models, "histories": tuple(histories)}

@@ -14,8 +14,10 @@ CholeskyQR of Fukaya and others) while the sums still add.
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import block_diag
 
 from .._core import limits
@@ -23,7 +25,7 @@ from .._core.basis import Basis
 from .._core.data import Data
 from .._core.holdout import Holdout, capped
 from .._core.kernels import Learned
-from .._core.targets import Targets
+from .._core.targets import OutputDistances, Targets
 from .._numerics import Array, linalg, threads
 from .._numerics.memory import blocks, spans
 from .._progress import track
@@ -31,6 +33,7 @@ from .problem import Problem, Solution, require_matrices
 
 TRUSTED = 1e-8  # the largest estimated rounding error, relative to the predictions
 _STEP_ROWS = 2**15  # between reports of progress, when they are shared among the cores
+_FEW = 64  # output references; for so many, the plain product is the quicker
 _REDUNDANT = 1e-13  # a reference is dropped when the others explain all but this share of it
 
 
@@ -119,20 +122,40 @@ class Equations:
     def __add__(self, other: "Equations") -> "Equations":
         return replace(self, gram=self.gram + other.gram, products=self.products + other.products)
 
+    def from_knots(self, targets: Any) -> "Equations":
+        """Finish the products, if they were summed at the targets' knots."""
+        if len(self.products) == targets.width:
+            return self
+        T = targets.measure(targets.knots[:, None])
+        return replace(self, products=linalg.matmul(T.T, self.products))
+
+
+def _shares(y: Array, knots: Array, weights: Array) -> sparse.csc_array:
+    """Share each row's weight between the knots around its y, as a (knots, n) matrix."""
+    left = (np.searchsorted(knots, y) - 1).clip(0, len(knots) - 2)
+    right = weights * (y - knots[left]) / np.diff(knots)[left]
+    entries = np.c_[weights - right, right].ravel(), np.c_[left, left + 1].ravel()
+    return sparse.csc_array((*entries, 2 * np.arange(len(y) + 1)), (len(knots), len(y)))
+
 
 def _gather(basis: Basis, design: Design, targets: Targets, data: Data) -> Equations:
-    width = len(design.kept) + len(basis.ramps)
+    width, knots = len(design.kept) + len(basis.ramps), np.empty(0)
+    if isinstance(targets, OutputDistances) and targets.scale.size == 1 and targets.width > _FEW:
+        knots = targets.knots  # a row is then summed into two of them, at O(K) in place of O(KM)
 
     def summed(part: Data, runs: Iterable[slice]) -> Equations:
-        sums = Equations(design, np.zeros((width, width)), np.zeros((targets.width, width)))
+        gram, products = np.zeros((width, width)), np.zeros((len(knots) or targets.width, width))
         for rows in runs:
             X, Y, weights = part[rows].read()
             Phi, root = design.block(basis, X), np.sqrt(weights)
             if np.any(weights != 1):
                 Phi *= root[:, None]
-            linalg.matmul((targets.encode(Y) * root[:, None]).T, Phi, add_to=sums.products)
-            linalg.add_gram(sums.gram, Phi.T)
-        return sums
+            if len(knots):
+                products += _shares(targets.family.response(Y)[:, 0], knots, root) @ Phi
+            else:
+                linalg.matmul((targets.encode(Y) * root[:, None]).T, Phi, add_to=products)
+            linalg.add_gram(gram, Phi.T)
+        return Equations(design, gram, products)
 
     if not _side_by_side(basis):
         runs = blocks(len(data), max(width, targets.width, data.X.shape[1]), min(width, 1024))
@@ -147,7 +170,7 @@ def _gather(basis: Basis, design: Design, targets: Targets, data: Data) -> Equat
 
 def gather(basis: Basis, design: Design, targets: Targets, data: Data) -> Equations:
     """Sum over all the rows, wherever they are."""
-    return data.total(partial(_gather, basis, design, targets))
+    return data.total(partial(_gather, basis, design, targets)).from_knots(targets)
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,17 @@ def test_duplicate_rows_with_different_targets(d, settings):
     close(MLMRegressor(**PAPER | settings).fit(X, y).predict(queries), expected, 1e-6)
 
 
+@pytest.mark.parametrize("n_outputs", [10, 100])  # many are summed by their knots
+def test_weights_and_targets_beyond_the_output_references(rng, n_outputs):
+    (X, y), weights = problem(n_rows=200), rng.uniform(0.5, 2, 200)
+    y[[150, 151]] = 40, -40
+    model = MLMRegressor(20, **PAPER | {"output_references": n_outputs})
+    model.fit(X[:150], y[:150], weights[:150]).partial_fit(X[150:], y[150:], weights[150:])
+    D, root = cdist(X, model.references_), np.sqrt(weights)[:, None]
+    B = np.linalg.lstsq(D * root, cdist(y[:, None], model.output_references_) * root, None)[0]
+    close(model.predict_distances(X), D @ B, 1e-7)
+
+
 def test_several_targets_give_the_equations():
     X, y = problem()
     Y, rows = np.c_[y, 3 * X[:, 1]], np.arange(12)
