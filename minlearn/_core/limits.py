@@ -46,4 +46,5 @@ IMPORTANCE_ROWS = 400  # gives each share to a few per cent of itself
 # Methods that pay only on one side of a size.
 LIKELIHOOD_ROWS = 100  # up to so many, a few rows at the edges would decide leave-one-out
 GRID_ROWS = 300  # up to so many cases, searches start from a coarse grid, not from one guess
+ITERATIVE_ROWS = 4000  # above this, conjugate gradients solve for one alpha sooner than Cholesky
 GRAPH_SEARCH_ROWS = 5000  # above this, only the most usual graph is tried

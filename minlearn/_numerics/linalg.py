@@ -105,6 +105,12 @@ def matmul(A: Array, B: Array, add_to: Array | None = None, scale: float = 1.0) 
     return out
 
 
+def symmetric_product(G: Array, v: Array) -> Array:
+    """Return Gv, from the lower triangle of G."""
+    _call("dsymv", "U", len(G), 1.0, G, v, 1, 0.0, out := np.empty(len(G)), 1)
+    return out
+
+
 def add_gram(G: Array, A: Array, scale: float = 1.0) -> Array:
     """Add ``scale * A @ A.T`` to the lower triangle of G, in place."""
     for depth in spans(A.shape[1], int(2 * _LONGEST_CALL / min(len(A), _TILE) ** 2)):

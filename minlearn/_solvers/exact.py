@@ -9,9 +9,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._core import limits
 from .._core.holdout import Holdout, capped
 from .._core.sample import Sample
-from .._numerics import Array, linalg
+from .._numerics import Array, iterative, linalg
 from .problem import Problem, Solution
 
 
@@ -42,17 +43,22 @@ class Exact:
 
     def solve(self, alpha: float, holdout: Holdout, last: bool = False) -> Solution | None:
         """Solve for one ``alpha``, in K's own memory if it is the `last`; None if singular."""
-        G = self.K if last else self.K.copy()
-        if not linalg.cholesky(linalg.add_to_diagonal(G, alpha / self.weights)):
+        G, ridge = self.K if last else self.K.copy(), alpha / self.weights
+        large = last and len(G) > limits.ITERATIVE_ROWS and holdout.groups is None
+        if large and (found := iterative.solve(G, ridge, self._sides)):
+            solved, inverse, log_determinant = found[0], found[1][holdout.places], np.nan
+        elif linalg.cholesky(linalg.add_to_diagonal(G, ridge)):
+            solved, log_determinant = linalg.solve(G, self._sides), 2 * np.log(G.diagonal()).sum()
+            inverse = _inverse(G, holdout)
+        else:
             return None
-        solved, log_determinant = linalg.solve(G, self._sides), 2 * np.log(G.diagonal()).sum()
         coef, v = np.hsplit(solved, [self.T.shape[1]])
         intercept, total = np.zeros(coef.shape[1]), v.sum()
         if self.intercept:
             intercept = coef.sum(axis=0) / total
             coef = coef - v * intercept
             intercept -= np.einsum("i,ij->j", self._shift, coef)
-        held_out = self._left_out(alpha, coef, holdout, _inverse(G, holdout), v, v / total)
+        held_out = self._left_out(alpha, coef, holdout, inverse, v, v / total)
         contrasts = log_determinant + np.log(total) if total > 0 else None
         return Solution(alpha, coef, intercept, holdout, held_out, log_determinant=contrasts)
 
