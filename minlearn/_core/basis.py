@@ -51,7 +51,8 @@ def penalty_for(kernel: Kernel, intercept: bool, Z: Array, points: Array) -> str
         symmetric = np.abs(corner - corner.T).max() <= 1e-5 * np.abs(K[:200]).max()
         if kernel.is_distance:
             linalg.make_definite(K)
-        definite = symmetric and linalg.is_semidefinite(K)
+        slack = 1e-6 * np.sqrt(len(K)) * np.abs(K.diagonal()).max()  # for values rounded to float32
+        definite = symmetric and linalg.cholesky(linalg.add_to_diagonal(K, slack or 1e-300))
     if kernel.is_distance:
         return "spline" if definite else "ridge"
     if not definite:

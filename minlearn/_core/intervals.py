@@ -7,7 +7,7 @@ A fit keeps only the `Residuals`; the `Spread` is learned when it is first asked
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -107,14 +107,6 @@ class Variance(Cached):
         return noise + left.clip(0)
 
 
-class Errors(Protocol):
-    """What a regressor knows of its errors."""
-
-    @property
-    def spread(self) -> Any:
-        """The fitted error bars: a `Spread`, or what an old file holds in its place."""
-
-
 @dataclass(frozen=True)
 class Spread:
     """The scale s(x) = max(factor(x), least)² × deviation(x), and the errors' ratios to it."""
@@ -129,11 +121,6 @@ class Spread:
     levels: Array  # (n, S) the share of ratios below each
     size: Array  # (S,) the ratios' root mean square
     count: float  # of the errors
-
-    @property
-    def spread(self) -> "Spread":
-        """Itself, since it is fitted already."""
-        return self
 
     def _scale(self, X: Array, predictions: Array, doubt: Array) -> Array:
         Z = self.variance.embed(X)

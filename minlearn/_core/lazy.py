@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._numerics import Array
+from .._numerics.memory import spans
 
 _FAN_IN = 4  # sums that one task adds, and so holds at once
 
@@ -85,15 +86,12 @@ def over_chunks(function: Callable[..., Any], *arrays: Any) -> list[Any]:
     return list(dask.compute(*_tasks(function, arrays)))
 
 
-def _add(*terms: Any) -> Any:
-    return reduce(operator.add, terms)
-
-
 def total(function: Callable[..., Any], *arrays: Any) -> Any:
     """Sum what `over_chunks` would return, in a fixed tree, on the workers."""
     import dask
 
     tasks = list(_tasks(function, arrays))
     while len(tasks) > 1:
-        tasks = [dask.delayed(_add)(*tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
+        parts = spans(len(tasks), _FAN_IN)
+        tasks = [dask.delayed(reduce)(operator.add, tasks[part]) for part in parts]
     return tasks[0].compute()

@@ -10,7 +10,7 @@ from .._numerics.memory import blocks, dense
 from .basis import Basis
 from .effects import Effects
 from .families import Family, Gaussian, Logistic, Scores
-from .intervals import Errors
+from .intervals import Residuals
 from .kernels import Learned
 from .sample import Kept
 from .terms import Expansion, LevelEffects, Term
@@ -25,7 +25,7 @@ class Model:
     expansion: Expansion  # the first term: the intercept, and the distances to the references
     corrections: tuple[Term, ...] = ()  # each fitted to what the terms before it got wrong
     linked: tuple[Term, ...] = ()  # terms on the link's scale, fitted under the family's loss
-    errors: Errors | None = None  # a regressor's, unless no row could be held out
+    errors: Any = None  # a regressor's `Residuals`, unless none was held out; or a file's `spread`
     calibrated_on: Array | None = None  # the least and greatest targets that `calibrate` was given
     # Under monotone rules, the terms above `linked` are fitted to its residuals, and join it with
     # this weight.
@@ -43,6 +43,16 @@ class Model:
     def effects(self) -> Effects | None:
         """The tables of single features and of pairs, if the model has any."""
         return next((term for term in self.linked if isinstance(term, Effects)), None)
+
+    @property
+    def spread(self) -> Any:
+        """A regressor's fitted error bars: a `Spread`, or what an old file holds in its place."""
+        if self.errors is None:
+            raise ValueError(
+                "There are no out-of-sample errors to build an interval from, because no row could "
+                "be left out. Fit on more distinct rows, or with alpha above 0."
+            )
+        return self.errors.spread if isinstance(self.errors, Residuals) else self.errors
 
     @property
     def columns(self) -> Array:
@@ -110,9 +120,9 @@ class Model:
 
     def quantiles(self, X: Array, levels: Array, doubt: Array) -> Array:
         """Return a regressor's (n, S, Q) quantiles; `doubt` is a further variance for each row."""
-        assert self.errors and isinstance(self.family, Gaussian)
+        assert isinstance(self.family, Gaussian)
         means = self.predict(X)
-        values = self.errors.spread.quantiles(self.at_the_edge(X), means, levels, doubt)
+        values = self.spread.quantiles(self.at_the_edge(X), means, levels, doubt)
         ends = self.calibrated_on
         bounds = self.family if ends is None else self.family.admitting(ends)
         return np.swapaxes(bounds.quantiles(values.swapaxes(1, 2), means, levels), 1, 2)

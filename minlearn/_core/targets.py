@@ -18,35 +18,11 @@ from . import Cached, cached
 from .families import Family
 
 
-class Targets(Cached):
-    """What every encoding can do."""
-
-    family: Family  # gives the response that is encoded
-
-    @property
-    def width(self) -> int:
-        """The number of columns fitted."""
-        raise NotImplementedError
-
-    def decode(self, T: Array) -> Array:
-        """Return the (n, S) targets, or a score for each class."""
-        raise NotImplementedError
-
-    def encode(self, Y: Array) -> Array:
-        """Return the (n, width) values to fit."""
-        raise NotImplementedError
-
-    def decode_known(self, T: Array) -> Array:
-        """Decode held-out values, keeping NaN for the cases that could not be left out."""
-        known = np.isfinite(T).all(axis=1, keepdims=True)
-        return np.where(known, self.decode(np.where(known, T, 0.0)), np.nan)
-
-
 @dataclass(frozen=True)
-class Centered(Targets):
+class Centered:
     """The response less a constant, which keeps a large offset out of the sums."""
 
-    family: Family
+    family: Family  # gives the response that is encoded
     center: Array
 
     @property
@@ -64,7 +40,7 @@ class Centered(Targets):
 
 
 @dataclass(frozen=True)
-class OutputDistances(Targets):
+class OutputDistances(Cached):
     """Distances to the output references; repeated references are fitted once."""
 
     family: Family
@@ -118,3 +94,6 @@ class OutputDistances(Targets):
         if self.separate:
             return T * np.repeat(self.scale, len(self.points))
         return T[:, self.columns]
+
+
+Targets = Centered | OutputDistances

@@ -25,10 +25,6 @@ def _nearest(centers: Array, X: Array) -> Array:
     return clustering.nearest(X, centers)[0]
 
 
-def _gaps(centers: Array, X: Array) -> Array:
-    return clustering.nearest(X, centers)[1]
-
-
 class _Clusterer(Estimator):
     """Declares the fitted attributes, which a dataclass would take for parameters."""
 
@@ -187,7 +183,7 @@ class KMeans(_Clusterer):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of X, so that higher is better."""
-        X = self._check_query(X)
-        gaps = np.asarray(map_rows(partial(_gaps, self.cluster_centers_), X))
+        X, centers = self._check_query(X), self.cluster_centers_
+        gaps = np.asarray(map_rows(lambda rows: clustering.nearest(rows, centers)[1], X))
         weights = arrays.sample_weights(sample_weight, gaps)
         return -float(np.sum(gaps**2 * (1 if weights is None else weights)))

@@ -14,15 +14,6 @@ from .novelty import Watch
 from .supervised import Outcome, Self, Supervised, predicted
 
 
-def _spread(model: Model) -> Any:
-    if model.errors is None:
-        raise ValueError(
-            "There are no out-of-sample errors to build an interval from, because no row could be "
-            "left out. Fit on more distinct rows, or with alpha above 0."
-        )
-    return model.errors.spread
-
-
 def _doubts(models: tuple[Model, ...], watch: Watch | None, X: Array) -> list[Array]:
     doubt = np.zeros((len(X), 1)) if watch is None else watch.doubt(X)
     parts = np.array_split(doubt, len(models), 1) if doubt.shape[1] > 1 else [doubt] * len(models)
@@ -38,7 +29,7 @@ def _quantiles(models: Any, outcome: Outcome, watch: Any, levels: Array, X: Arra
 def _with_deviations(models: Any, outcome: Outcome, watch: Any, X: Array) -> Array:
     means = [model.predict(X) for model in models]
     parts = zip(models, means, _doubts(models, watch, X), strict=True)
-    deviations = [_spread(m).deviations(m.at_the_edge(X), *rest) for m, *rest in parts]
+    deviations = [m.spread.deviations(m.at_the_edge(X), *rest) for m, *rest in parts]
     return np.stack([outcome.answers(np.hstack(v)) for v in (means, deviations)], axis=-1)
 
 
@@ -71,7 +62,7 @@ class Regressor(Supervised):
     def _count_errors(self) -> int:
         """Count the held-out errors. This learns their spread here, not on each Dask worker."""
         self._check_fitted()
-        return min(round(_spread(model).count) for model in self._fitted.models)
+        return min(round(model.spread.count) for model in self._fitted.models)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict the mean of each target, at a cost of O(Kd) a row.

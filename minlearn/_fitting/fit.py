@@ -65,9 +65,9 @@ def fit(data: Data, settings: Settings, rng: np.random.Generator) -> list[Fit]:
     family, lesson = _prepare(plan, seed)
     used = lesson.used if lesson else None
     with threads.one_blas_thread(plan.local):
-        learn = threads.meanwhile(partial(_effects, plan, family, used), plan.side_by_side)
+        wait = threads.meanwhile(partial(_effects, plan, family, used), plan.side_by_side)
         drafts = _distance_terms(plan, family, lesson, seed, rng)
-        learned = learn() if plan.effects else None
+        learned = wait() if plan.effects else None
     fits = []
     for draft in drafts:
         model, holdout = draft.model, draft.solution.holdout
@@ -117,7 +117,7 @@ def _distance_terms(
         solution = settings.solve(part, alphas)
         part = as_in_the_paper(part) if plan.outputs and not solution.alpha else part
         model = Model(family, part.term(solution), kept=_kept(plan, chosen))
-        held_out = part.loss.targets.decode_known(solution.held_out)
+        held_out = solution.decoded(part.loss.targets)
         if plan.local:
             model, held_out = many_rows.corrected(
                 model, held_out, solution.holdout, part, metric.alpha, seed

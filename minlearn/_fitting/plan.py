@@ -110,6 +110,7 @@ class Plan:
         usual_outputs = outputs is None or outputs.method == "auto"
         may_go_local = tuned and kernel is None and rule.automatic and usual_outputs
 
+        # The rows, without any slips, and which of them are held out together.
         pool, sample, count = _draw(data, settings, may_go_local, rng)
         if guarded and (cleaned := without_typos(data, sample)):
             data, (pool, sample, count) = cleaned, _draw(cleaned, settings, may_go_local, rng)
@@ -117,6 +118,7 @@ class Plan:
         with threads.one_blas_thread():
             sample = dependence.mark(sample, data.n_classes, flexible, alphas.searched)
 
+        # The distance, and what it is fitted to.
         scaling = _scaling(settings, sample)
         if kernel is None and scaling != "learned":
             kernel = EUCLIDEAN
@@ -128,6 +130,8 @@ class Plan:
         one_positive = sample.Y.shape[1] == 1 and sample.Y.min() >= 0 and sample.Y.any()
         independent = sample.groups is None and not sample.replicates
         process = tuned and regression and not (settings.outputs or settings.use_unlabeled)
+
+        # The effects, and their link.
         default = tuned and kernel is None and not papers
         poisson = regression and (default or rules.loss != "auto") and rules.poisson(sample)
         # Least squares cannot tell a risk of 1% from one of 0.01%, whatever its kernel.

@@ -86,7 +86,7 @@ def extend(model: Model, history: History, data: Data) -> tuple[Model, History]:
     else:
         model, solution = _with_batch(model, history, data, batch, holdout)
         sums = solution.equations
-        scores = Scores.of(model.expansion.targets.decode_known(solution.held_out))
+        scores = Scores.of(solution.decoded(model.expansion.targets))
     if model.effects:
         moved, linked = effects.extend(model, history.sample, history.n_rows, batch, holdout)
         model, scores = (

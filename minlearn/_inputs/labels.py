@@ -91,13 +91,9 @@ def checked(y: Array, first_row: int = 0) -> Array:
     return y
 
 
-def _unique(first_row: int, y: Array) -> Array:
-    return np.unique(y)
-
-
 def classes_in(y: Any) -> Array:
     """Return the sorted, distinct labels."""
-    found = lazy.over_chunks(_unique, lazy.per_chunk(checked, y, y.dtype))
+    found = lazy.over_chunks(lambda _, chunk: np.unique(chunk), lazy.per_chunk(checked, y, y.dtype))
     return np.unique(np.concatenate([labels for labels in found if len(labels)]))
 
 
@@ -145,22 +141,13 @@ def encode(y: Any, classes: Array) -> Any:
     return lazy.per_chunk(partial(_numbered, classes=classes), y, np.int32)
 
 
-def _totals(first_row: int, codes: Array, weights: Array | None, n_classes: int) -> Array:
-    return np.bincount(codes, weights, n_classes)
-
-
-def _looked_up(codes: Array, first_row: int, table: Array) -> Array:
-    return table[codes]
-
-
 def weighted(class_weight: Any, classes: Array, codes: Any, weights: Any) -> Any:
     """Multiply the rows' weights, which may be None, by their classes'."""
     if class_weight is None:
         return weights
     if codes.ndim > 1:
         raise ValueError("class_weight needs one label for each row. Use sample_weight instead.")
-    count = partial(_totals, n_classes=len(classes))
-    totals = sum(lazy.over_chunks(count, codes, weights))
+    totals = sum(lazy.over_chunks(lambda _, c, w: np.bincount(c, w, len(classes)), codes, weights))
     if class_weight == "balanced":
         factors = np.sum(totals) / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
     else:
@@ -171,7 +158,7 @@ def weighted(class_weight: Any, classes: Array, codes: Any, weights: Any) -> Any
         factors = np.array([class_weight.get(label, 1.0) for label in labels], dtype=np.float64)
     if not np.any(factors * totals):
         raise ValueError("class_weight leaves every row with zero weight. Raise a class's weight.")
-    by_row = lazy.per_chunk(partial(_looked_up, table=factors), codes, np.float64)
+    by_row = lazy.per_chunk(lambda chunk, _: factors[chunk], codes, np.float64)
     return by_row if weights is None else by_row * weights
 
 

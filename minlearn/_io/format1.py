@@ -37,11 +37,6 @@ class EvenErrors:
     weights: Array  # (n,)
 
     @property
-    def spread(self) -> "EvenErrors":
-        """Itself, since it is fitted already."""
-        return self
-
-    @property
     def count(self) -> float:
         """The number of errors."""
         return len(self.errors)

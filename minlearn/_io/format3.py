@@ -93,7 +93,7 @@ def write(name: str, params: dict[str, Any], fitted: Any) -> tuple[dict[str, Any
     bases = [model.basis for model in fitted.models]
     if bases and bases[0].rows is not None:
         state["attributes"] = {k: None if k in _SHOWN else v for k, v in fitted.attributes.items()}
-    bases += [model.errors.variance.basis for model in fitted.models if _has_variance(model)]
+    bases += [m.errors.variance.basis for m in fitted.models if hasattr(m.errors, "variance")]
     tables = [basis.rows for basis in bases if basis.rows is not None]
     tables += [history.sample.X for history in fitted.histories]
     tables += [m.kept.X for m in fitted.models if m.kept and m.kept.X is not None]
@@ -113,10 +113,6 @@ def write(name: str, params: dict[str, Any], fitted: Any) -> tuple[dict[str, Any
         return kind, fields
 
     return {"class": name, "params": params, "rows": rows[first], "state": state}, record
-
-
-def _has_variance(model: Model) -> bool:
-    return isinstance(model.errors, (Residuals, Spread))
 
 
 def read(decode: Decode) -> dict[str, Any]:

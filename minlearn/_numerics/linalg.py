@@ -280,9 +280,3 @@ def make_definite(K: Array) -> Array:
     shift, ones = K[:, 0] - (K[0, 0] + constant) / 2, np.ones(len(K))
     matmul(np.c_[shift, ones], np.c_[ones, shift].T, add_to=K, scale=-1.0)
     return shift
-
-
-def is_semidefinite(K: Array) -> bool:
-    """Test K, which is overwritten, allowing for values that were rounded to float32."""
-    slack = 1e-6 * np.sqrt(len(K)) * np.abs(K.diagonal()).max()
-    return cholesky(add_to_diagonal(K, slack or 1e-300))

@@ -29,6 +29,11 @@ class Solution(NamedTuple):
     equations: Any = None  # the reduced route's sums, to which batches can be added
     details: dict[str, Any] | None = None  # further fitted attributes
 
+    def decoded(self, targets: Targets) -> Array:
+        """Return the held-out predictions as responses, keeping their NaN."""
+        known = np.isfinite(self.held_out).all(axis=1, keepdims=True)
+        return np.where(known, targets.decode(np.where(known, self.held_out, 0.0)), np.nan)
+
 
 @dataclass(frozen=True)
 class Loss:
