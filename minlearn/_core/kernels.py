@@ -90,7 +90,7 @@ class _OfDistance(Kernel):
         return distances.fill(X, Z, self._form, lower, before_blas=True)
 
     def expansion(self, Z: Array, coef: Array) -> Callable[[Array], Array]:
-        return distances.expansion(Z, self._form, coef) or super().expansion(Z, coef)
+        return distances.expansion(Z, self._form, coef)
 
     def gradient(self, X: Array, Z: Array, coef: Array) -> Array:
         if self.norm == SQUARES:
@@ -160,6 +160,11 @@ class Cosine(Kernel):
 
     def _block(self, X: Array, Z: Array) -> Array:
         return -distance_matrix(X, Z, "cosine")
+
+    def expansion(self, Z: Array, coef: Array) -> Callable[[Array], Array]:
+        """Prepare the function X ↦ ``matrix(X, Z) @ coef``."""
+        on_sphere = distances.expansion(distances.directions(Z), METRICS["cosine"], -coef)
+        return lambda X: on_sphere(distances.directions(X))
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from numba import prange
 
 from . import Array, linalg
 from .dispatch import compiled, driver, frozen, run
+from .memory import blocks
 
 # How coordinate differences combine.
 SQUARES, ABSOLUTES, LARGEST = range(3)
@@ -233,10 +234,17 @@ def fill(X: Array, Z: Array, form: Form, lower: bool = False, before_blas: bool 
     return out
 
 
-def expansion(Z: Array, form: Form, coef: Array) -> Callable[[Array], Array] | None:
-    """Prepare X ↦ ``fill(X, Z, form) @ coef`` as one loop; None where products are quicker."""
+def expansion(Z: Array, form: Form, coef: Array) -> Callable[[Array], Array]:
+    """Prepare the function X ↦ ``fill(X, Z, form) @ coef``, which never builds that matrix."""
+
+    def in_blocks(X: Array) -> Array:
+        out = np.zeros((len(X), coef.shape[1]))
+        for rows in blocks(len(X), len(Z)):
+            linalg.matmul(fill(X[rows], Z, form, before_blas=True), coef, add_to=out[rows])
+        return out
+
     if not 0 < coef.shape[1] <= _FUSED_TARGETS or _by_product(Z, form):
-        return None
+        return in_blocks
     cost = max(len(Z), 16) * (Z.shape[1] + coef.shape[1] + 8)
     padded = np.pad(coef, ((0, 0), (0, -coef.shape[1] % 3)))
     inputs = (frozen(tiled(Z)), len(Z), *form, False, frozen(tiled(padded)))
@@ -253,11 +261,11 @@ METRICS = {
     "euclidean": Form(SQUARES, ROOT, 1.0),
     "manhattan": Form(ABSOLUTES, SCALED, 1.0),
     "chebyshev": Form(LARGEST, SCALED, 1.0),
-    "cosine": Form(SQUARES, SCALED, 0.5),  # between the rows' `_directions`
+    "cosine": Form(SQUARES, SCALED, 0.5),  # between the rows' `directions`
 }
 
 
-def _directions(X: Array) -> Array:
+def directions(X: Array) -> Array:
     """Scale rows to unit length. Zero rows get an axis of their own, at distance 1 from others."""
     largest = np.abs(X).max(axis=1, keepdims=True)
     rows = np.hstack([X / np.where(largest > 0, largest, 1), largest == 0])
@@ -267,5 +275,5 @@ def _directions(X: Array) -> Array:
 def distance_matrix(X: Array, Z: Array, metric: str = "euclidean") -> Array:
     """Return the (n, K) distances under one of `METRICS`."""
     if metric == "cosine":
-        X, Z = _directions(X), _directions(Z)
+        X, Z = directions(X), directions(Z)
     return fill(X, Z, METRICS[metric])
