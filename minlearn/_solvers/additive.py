@@ -44,7 +44,10 @@ def _unit_variance(T: Array, shares: Array) -> Array:
 def contrasts(axis: Axis) -> Array:
     """Return columns that span an axis's functions of mean 0, and are uncorrelated over rows."""
     root = np.sqrt(axis.shares + 0.01)
-    vectors = linalg.eigh(np.outer(root, root))[1][:, :-1] / root[:, None]
+    # A Householder reflection of `root` onto the last cell. Eigenvectors would hang on rounding.
+    normal = np.r_[root[:-1], root[-1] + np.linalg.norm(root)]
+    reflection = np.eye(len(root)) - 2 * np.outer(normal, normal) / np.sum(normal**2)
+    vectors = reflection[:, :-1] / root[:, None]
     return vectors - np.einsum("i,ij->j", axis.shares, vectors)
 
 

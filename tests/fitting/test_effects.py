@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import HEAVY, close, compiled, coverage, peak_bytes
+from helpers import HEAVY, close, compiled, coverage, outputs, peak_bytes
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import nnls
@@ -170,6 +170,17 @@ def test_the_ends_of_months(rng):
     X = pd.DataFrame({"day": pd.date_range("2020", periods=900)})
     y = 3 * (X.day.dt.is_month_end | (X.day.dt.day <= 2)) + 0.3 * rng.normal(size=900)
     assert ml.MLMRegressor().fit(X[:730], y[:730]).score(X[730:], y[730:]) > 0.75
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_the_choice_of_pairs_does_not_hang_on_rounding(rng, classes):
+    X = np.c_[rng.normal(size=(300, 6)), rng.integers(5, size=(300, 3))]
+    y = 0.4 * np.sum(X[:, :6] * X[:, 3:], axis=1) + rng.normal(size=300)
+    Model, y = (ml.MLMClassifier, y > 0) if classes else (ml.MLMRegressor, y)
+    model, order = Model(categorical_features=[6, 7, 8]), rng.permutation(300)
+    expected = outputs(model.fit(X, y), X)
+    assert model._fitted.models[0].effects.grid.sides[:, 1].any()
+    close(outputs(model.fit(X[order], y[order]), X), expected, 1e-7)
 
 
 def test_ordered_levels_are_their_codes(rng):
