@@ -77,9 +77,11 @@ def _pick(rows: Array, first_row: int, *chunks: Any) -> list[Any]:
     return [None if chunk is None else chunk[inside - first_row] for chunk in chunks]
 
 
-def _find(function: Callable[..., Array], n_classes: int, first_row: int, *arrays: Any) -> Array:
-    chunk, found = replace(Data(*arrays), n_classes=n_classes), []
-    for rows in blocks(len(chunk), max(chunk.X.shape[1], n_classes)):
+def _find(
+    function: Callable[..., Array], n_classes: int, first_row: int, X: Any, y: Any, w: Any
+) -> Array:
+    chunk, found = Data(X, y, w, n_classes=n_classes), []
+    for rows in blocks(len(chunk), max(X.shape[1], n_classes)):
         X, Y, weights = chunk[rows].read()
         used = np.flatnonzero(weights)
         found += [first_row + rows.start + used[function(X[used], Y[used])]] if len(used) else []
@@ -87,8 +89,10 @@ def _find(function: Callable[..., Array], n_classes: int, first_row: int, *array
 
 
 @showing_progress(False)
-def _on_chunk(function: Callable[..., Total], n_classes: int, _: int, *arrays: Any) -> Total:
-    return function(replace(Data(*arrays), n_classes=n_classes))
+def _on_chunk(
+    function: Callable[..., Total], n_classes: int, _: int, X: Any, y: Any, w: Any
+) -> Total:
+    return function(Data(X, y, w, n_classes=n_classes))
 
 
 def map_rows(function: Callable[[Array], Array], X: Any, width: int = 1) -> Any:

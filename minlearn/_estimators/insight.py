@@ -264,10 +264,11 @@ def _nearest(kept: Kept, basis: Any, points: Array, count: int, X: Array) -> Arr
     norm = Distance("manhattan") if basis.kernel.norm == ABSOLUTES else EUCLIDEAN
     kernel, Z = basis.kernel if basis.kernel.is_distance else norm, basis.features(X)
     order, found = np.argsort(kept.rows, kind="stable"), np.empty((len(Z), 2, count))
-    for part in blocks(len(Z), len(order)):
-        D = np.abs(kernel.matrix(Z[part], points)).take(kept.place[order], axis=1)
+    place, rows = kept.place[order], kept.rows[order]  # so that ties go to the earliest row
+    for part in blocks(len(Z), len(rows)):
+        D = np.abs(kernel.matrix(Z[part], points)).take(place, axis=1)
         near, found[part, 0] = least(D, count)
-        found[part, 1] = kept.rows[order[near]]
+        found[part, 1] = rows[near]
     return found
 
 

@@ -21,10 +21,12 @@ _PAIR_EVIDENCE = 3.0  # standard deviations
 
 def _axis(feature: int, values: Array, levels: bool, count: int, sign: int) -> Axis:
     """Return an axis with about so many knots at the values' quantiles, or common levels."""
-    axis = Axis(feature, np.sort(quantile_knots(values, count, levels)), levels, np.empty(0), sign)
-    above, cell = np.modf(axis.positions(values))  # a row is shared between two cells
-    cells, shares = np.r_[cell, cell + (above > 0)].astype(np.intp), np.r_[1 - above, above]
-    return replace(axis, shares=np.bincount(cells, shares, len(axis.knots) + levels) / len(values))
+    axis = Axis(feature, quantile_knots(values, count, levels), levels, np.empty(0), sign)
+    axis = replace(axis, knots=np.sort(axis.knots))
+    positions = np.c_[np.zeros(len(values)), axis.positions(values)]
+    ones, size = np.ones((len(values), 1)), len(axis.knots) + levels
+    counts = tables.gather(positions, np.array([[0, 1, 0, 1]]), size, ones[:, 0], ones)[1]
+    return replace(axis, shares=counts[:, 0] / len(values))
 
 
 def singles(features: Features, X: Array, signs: Array) -> Grid:

@@ -17,7 +17,7 @@ from numba import prange
 
 from . import Array, distances, linalg
 from .dispatch import compiled, driver, frozen, run
-from .memory import blocks, spans
+from .memory import blocks
 from .neighbors import least
 
 _ROWS = 512
@@ -157,7 +157,7 @@ def _neighborhoods(centers: Array) -> tuple[Array, Array]:
 
 def squared_errors(X: Array, centers: Array, labels: Array) -> Array:
     """Return each row's squared distance to its own centre."""
-    gaps = (X[rows] - centers.take(labels[rows], axis=0) for rows in spans(len(X), 4 * _ROWS))
+    gaps = (X[rows] - centers.take(labels[rows], axis=0) for rows in blocks(*X.shape))
     return np.concatenate(list(map(linalg.squared_norms, gaps)))
 
 

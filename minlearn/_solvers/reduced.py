@@ -123,7 +123,7 @@ class Equations:
         return replace(self, gram=self.gram + other.gram, products=self.products + other.products)
 
     def from_knots(self, targets: Any) -> "Equations":
-        """Finish the products, if they were summed at the targets' knots."""
+        """Finish the products, if they were summed at the knots; formats 1 and 2 hold them so."""
         if len(self.products) == targets.width:
             return self
         T = targets.measure(targets.knots[:, None])
