@@ -117,7 +117,7 @@ def hard_cases():
 
 
 def noise_columns():
-    header("Error", '`"auto"`', '`"standard"`', "Ratio")
+    header("Problem", '`"auto"`', '`"standard"`', "Ratio")
     for name, X, y, classes, n_rows in hard_cases():
         Model, errors = minlearn.MLMClassifier if classes else minlearn.MLMRegressor, []
         for seed in SEEDS:
