@@ -54,7 +54,6 @@ class Vocabulary(Cached):
         for _ in range(6):
             values, axes = linalg.principal_axes((A.T @ (A @ axes.T)).T)
         axes = axes[values > 1e-9 * values[0]][:count]
-        axes *= np.sign(np.einsum("kw,w->k", axes, rarities))[:, None]  # LAPACK's signs are its own
         return cls(" ".join(words), rarities, axes.T.astype(np.float32))
 
     @cached

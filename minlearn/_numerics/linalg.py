@@ -257,9 +257,17 @@ def spanning_rows(G: Array, tolerance: float) -> Array:
     return np.concatenate(found)
 
 
+def _oriented(axes: Array) -> Array:
+    """Turn each row towards one fixed direction, in place; LAPACK's signs hang on rounding."""
+    towards = np.random.default_rng(0).normal(size=axes.shape[1])
+    axes *= np.copysign(1.0, np.einsum("ij,j->i", axes, towards))[:, None]
+    return axes
+
+
 def eigh(G: Array) -> tuple[Array, Array]:
     """Return the rising eigenvalues and the eigenvectors (columns) from G's lower triangle."""
-    return scipy_linalg.eigh(G, driver="evd", check_finite=False)
+    values, vectors = scipy_linalg.eigh(G, driver="evd", check_finite=False)
+    return values, _oriented(vectors.T).T
 
 
 def principal_axes(A: Array) -> tuple[Array, Array]:
@@ -267,7 +275,7 @@ def principal_axes(A: Array) -> tuple[Array, Array]:
     _, values, axes = scipy_linalg.svd(
         A, full_matrices=False, check_finite=False, lapack_driver="gesvd"
     )
-    return values, axes
+    return values, _oriented(axes)
 
 
 def make_definite(K: Array) -> Array:

@@ -7,6 +7,7 @@ import naive
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.linalg
 from helpers import close, compiled, coverage, outputs, problem
 from hypothesis import given
 from hypothesis import strategies as st
@@ -126,6 +127,22 @@ def test_local_fits_find_the_detail(Model, tmp_path):
     close(outputs(Model().fit(da.from_array(X, (700, -1)), y), new), outputs(model, new), 1e-6)
     before = model.score(new, truth)
     assert model.partial_fit(new[:500], truth[:500]).score(new, truth) > before - 0.01
+
+
+@compiled
+def test_the_leaves_do_not_hang_on_the_signs_of_eigenvectors(monkeypatch, rng):
+    X = rng.random((1500, 3))
+    y = np.sin(20 * (X[:, 0] - X[:, 1])) + X[:, 2] + 0.1 * rng.normal(size=1500)
+    model = ml.MLMRegressor().fit(X, y)
+    assert has_leaves(model) and model._fitted.models[0].basis.features.mixing is not None
+
+    def flipped(*arguments, **options):
+        values, vectors = eigh(*arguments, **options)
+        return values, -vectors
+
+    eigh = scipy.linalg.eigh
+    monkeypatch.setattr(scipy.linalg, "eigh", flipped)
+    close(ml.MLMRegressor().fit(X, y).predict(X + 0.01), model.predict(X + 0.01), 1e-7)
 
 
 @compiled
