@@ -2,12 +2,11 @@
 
 from . import datasets
 from ._estimators.geometry import multilaterate, pairwise_distances
-from ._estimators.insight import Effect, Explanation
+from ._estimators.inspection import Effect, Explanation, plot_effects
 from ._estimators.kmeans import KMeans
 from ._estimators.kmeans_rls import KMeansRLSClassifier, KMeansRLSRegressor
 from ._estimators.laplacian_rls import LapRLSClassifier, LapRLSRegressor
 from ._estimators.mlm import MLMClassifier, MLMRegressor
-from ._estimators.plots import plot_effects
 from ._estimators.rls import RLSClassifier, RLSRegressor
 from ._estimators.saving import load, save
 

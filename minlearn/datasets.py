@@ -1,17 +1,16 @@
 """The synthetic problems of the two papers."""
 
-from typing import Any
-
 import numpy as np
 
-from ._inputs.parameters import check_parameters, generator
+from ._data.parameters import check_parameters, generator
+from ._estimators.base import Seed
 from ._numerics import Array
 
 __all__ = ["make_smoothed_parity", "make_tai_chi", "make_two_moons"]
 
 
 def make_smoothed_parity(
-    n_samples: int = 8192, *, noise: float = 0.1, random_state: Any = 0
+    n_samples: int = 8192, *, noise: float = 0.1, random_state: Seed = 0
 ) -> tuple[Array, Array]:
     """Draw the MLM paper's regression problem, y = sin(2πx₁) sin(2πx₂) + ε on the unit square.
 
@@ -41,7 +40,7 @@ def make_smoothed_parity(
 
 
 def make_tai_chi(
-    n_samples: int = 8192, *, label_noise: float = 0.1, random_state: Any = 0
+    n_samples: int = 8192, *, label_noise: float = 0.1, random_state: Seed = 0
 ) -> tuple[Array, Array]:
     """Draw the MLM paper's classification problem: points in the Tai Chi symbol, Yin 0 and Yang 1.
 
@@ -68,8 +67,10 @@ def make_tai_chi(
     """
     check_parameters(locals())
     rng = generator(random_state)
-    radius, angle = np.sqrt(rng.random(n_samples)), 2 * np.pi * rng.random(n_samples)
-    across, up = radius * np.cos(angle), radius * np.sin(angle)
+    radius = np.sqrt(rng.random(n_samples))
+    angle = 2 * np.pi * rng.random(n_samples)
+    across = radius * np.cos(angle)
+    up = radius * np.sin(angle)
     from_eye = np.hypot(across, np.abs(up) - 0.5)
     yang = np.where(from_eye < 0.5, (up > 0) ^ (from_eye < 0.125), across < 0)
     yang[rng.choice(n_samples, round(label_noise * n_samples), replace=False)] ^= True
@@ -77,7 +78,7 @@ def make_tai_chi(
 
 
 def make_two_moons(
-    *, noise: float = 0.0, n_radii: int = 9, n_angles: int = 181, random_state: Any = 0
+    *, noise: float = 0.0, n_radii: int = 9, n_angles: int = 181, random_state: Seed = 0
 ) -> tuple[Array, Array]:
     """Lay out the k-means + RLS paper's two moons, 3,258 points by default.
 

@@ -38,7 +38,7 @@ def each(classes):
 
 def each_in_depth(classes):
     """As `each`, for a test of many default fits: the models that build on RLS count as slow."""
-    slow = [pytest.param(M, marks=HEAVY) for M in classes if M.__name__[0] in "KL"]
+    slow = [pytest.param(M, marks=pytest.mark.slow) for M in classes if M.__name__[0] in "KL"]
     return each([M for M in classes if M.__name__[0] not in "KL"] + slow)
 
 

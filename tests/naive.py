@@ -102,8 +102,8 @@ def gaussian_cost(G, Y):
     return (len(C) * np.log(misfit) + np.linalg.slogdet(C @ G @ C.T)[1]) / 2
 
 
-def left_out_cost(G, Y, weights, slope, task):
-    """Refit without each row, and score its target."""
+def left_out_cost(G, Y, weights, slope, task, sharpness, evidence):
+    """Refit without each row, and score its target. The last two are the learner's constants."""
     total = 0.0
     for i, rest in enumerate(~np.eye(len(G), dtype=bool)):
         coef, intercept = bordered(G[rest][:, rest], Y[rest], 0, weights[rest])
@@ -113,6 +113,8 @@ def left_out_cost(G, Y, weights, slope, task):
             continue
         if task == "multilabel":
             scores, truth = np.r_[scores, 1 - scores].T, np.r_[truth, 1 - truth].T
-        odds = np.log1p(np.exp(10 * scores)) ** slope
-        total -= 0.4 * weights[i] * np.sum(truth * np.log(odds / odds.sum(axis=1, keepdims=True)))
+        odds = np.log1p(np.exp(sharpness * scores)) ** slope
+        total -= (
+            evidence * weights[i] * np.sum(truth * np.log(odds / odds.sum(axis=1, keepdims=True)))
+        )
     return len(G) / 2 * np.log(total) if task == "residuals" else total

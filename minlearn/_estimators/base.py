@@ -3,21 +3,25 @@
 import copy
 import inspect
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 
-from .._core import Cached, cached, lazy, limits
-from .._core.model import Model
-from .._core.shapley import Shapley
-from .._fitting.streaming import History
-from .._inputs import arrays, frames, pairwise
-from .._inputs.parameters import Rule, check_parameters, generator
-from .._inputs.schema import Schema
+from .._caching import Cached, cached
+from .._data import arrays, frames, lazy, pairwise
+from .._data.lazy import AnyArray
+from .._data.parameters import Rule, check_parameters, generator
+from .._data.schema import Schema
+from .._inspect.drift import DriftCheck
+from .._inspect.shapley import Shapley
+from .._model.model import Model
 from .._numerics import Array
+from .._records import record
 from .._warnings import like_sklearn
-from .novelty import Watch
 
+# What users pass: frames, arrays, lists, sparse matrices and Dask arrays share no class.
+TableLike: TypeAlias = Any
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 Self = TypeVar("Self", bound="Estimator")
 
 
@@ -32,30 +36,37 @@ def _defaults(cls: type) -> dict[str, Any]:
     }
 
 
+@record("state", "attributes columns target_shape models shown rows")
 @dataclass(frozen=True)
-class Fitted(Cached):
+class FittedState(Cached):
     """All that an estimator has learned."""
 
     attributes: dict[str, Any]  # the public ones, which the estimator shows as its own
     schema: Schema
     target_shape: tuple[int, ...] = ()  # of one row of y
     models: tuple[Model, ...] = ()  # one, unless each target has its own; none for `KMeans`
-    histories: tuple[History, ...] = ()  # one for each model; none for precomputed input
+    shown: tuple[str, ...] = ()  # further attributes: these rows, as the user would write them
+    rows: Array | None = None
+
+    @property
+    def public(self) -> list[str]:
+        """The names of the fitted attributes."""
+        return [*self.attributes, *self.shown]
+
+    @property
+    def precomputed(self) -> bool:
+        """Whether the models take values against the training rows, rather than features."""
+        return any(model.basis.kernel.precomputed for model in self.models)
 
     @cached
-    def _watch(self) -> Watch | None:
-        """What compares new rows with the training rows, if those left their ranges."""
-        if not (self.histories and (past := self.histories[0]).ranges):
-            return None
-        return Watch(
-            past.ranges, self.schema, self.models, past.sample.X[-limits.IMPORTANCE_ROWS :]
-        )
+    def drift(self) -> DriftCheck:
+        """What compares new rows with the training rows."""
+        return DriftCheck(self.schema, self.models)
 
     @cached
-    def _shapley(self) -> list[Shapley]:
+    def explainers(self) -> list[Shapley]:
         """What explains each model."""
-        pairs = zip(self.models, self.histories, strict=True)
-        return [Shapley(model, past.sample, self.schema.owners) for model, past in pairs]
+        return [Shapley(model, self.schema.owners) for model in self.models]
 
 
 class Estimator:
@@ -64,10 +75,10 @@ class Estimator:
     _estimator_type: ClassVar[str]
     _rules: ClassVar[dict[str, Rule]] = {}  # where a parameter differs from the common rule
 
-    _fitted: Fitted
+    _fitted: FittedState
     n_features_in_: int
     feature_names_in_: Array
-    random_state: Any
+    random_state: Seed
     verbose: bool
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -102,10 +113,12 @@ class Estimator:
 
     @property
     def _takes_tables(self) -> bool:
-        """Whether X may hold text, dates and gaps."""
+        """Whether X may hold text, dates and missing values."""
         return self._estimator_type != "clusterer" and not self._pairwise
 
-    def _start_fit(self, X: Any) -> tuple[Any, Schema, dict[str, Any], np.random.Generator]:
+    def _start_fit(
+        self, X: TableLike
+    ) -> tuple[AnyArray, Schema, dict[str, Any], np.random.Generator]:
         """Check the parameters and X; return X as numbers, what it is like, and the generator."""
         check_parameters(self.get_params(), self._rules)
         X = frames.as_table(X)
@@ -115,49 +128,53 @@ class Estimator:
             matrix = arrays.matrix(X)
             schema = Schema.of_numbers(matrix.shape[1], frames.names(X))
         attributes: dict[str, Any] = {"n_features_in_": schema.n_columns}
-        if (names := frames.feature_names(X)) is not None:
+        names = frames.feature_names(X)
+        if names is not None:
             attributes["feature_names_in_"] = names
         return matrix, schema, attributes, generator(self.random_state)
 
-    def _adopt(self, fitted: Fitted) -> None:
+    def _adopt(self, state: FittedState) -> None:
         """Replace all the fitted state in one step, so that a failed fit changes nothing."""
-        stale = self._fitted.attributes if self.__sklearn_is_fitted__() else ()
+        stale = self._fitted.public if self.__sklearn_is_fitted__() else ()
         kept = {name: value for name, value in vars(self).items() if name not in stale}
-        self.__dict__ = kept | fitted.attributes | {"_fitted": fitted}
+        shown = {name: state.schema.restore(np.asarray(state.rows)) for name in state.shown}
+        self.__dict__ = kept | state.attributes | shown | {"_fitted": state}
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)
 
-    def _check_fitted(self) -> None:
+    @property
+    def _state(self) -> FittedState:
+        """The fitted state, which there must be."""
         if not self.__sklearn_is_fitted__():
             raise like_sklearn("NotFittedError", NotFittedError)(
                 f"This {type(self).__name__} is not fitted yet. Call fit(X, y) first."
             )
+        return self._fitted
 
-    def _check_query(self, X: Any) -> Any:
-        """Check that X is like the training rows."""
-        self._check_fitted()
-        fitted = self._fitted
-        X = frames.as_table(X, fitted.schema.names)
-        if (names := frames.names(X)) != fitted.schema.names:
-            frames.check_same_names(
-                fitted.attributes.get("feature_names_in_"), frames.feature_names(X)
-            )
-            frames.check_same_order(fitted.schema.names, names)
-        if fitted.models and not fitted.models[0].basis.kernel.precomputed:
-            return fitted.schema.read(X, type(self).__name__)
+    def _check_query(self, X: TableLike) -> AnyArray:
+        """Check that X has the columns of the training rows."""
+        state = self._state
+        X = frames.as_table(X, state.schema.names)
+        names = frames.names(X)
+        if names != state.schema.names:
+            expected = state.attributes.get("feature_names_in_")
+            frames.check_same_names(expected, frames.feature_names(X))
+            frames.check_same_order(state.schema.names, names)
+        if state.models and not state.precomputed:
+            return state.schema.read(X, type(self).__name__)
         X = arrays.matrix(X)
-        wanted = "a column for each training row" if self._pairwise else "the columns of fit"
+        wanted = "a column for each training row" if state.models else "the columns of fit"
         arrays.check_width(X.shape[1], self.n_features_in_, type(self).__name__, wanted)
-        if fitted.models and fitted.models[0].basis.kernel.is_distance:
+        if state.models and state.models[0].basis.kernel.is_distance:
             pairwise.check_distances(X, "X")
         return X
 
-    def _watched(self, X: Any) -> Any:
+    def _check_for_drift(self, X: TableLike) -> AnyArray:
         """Do as `_check_query` does, and warn of values that are unlike the training rows'."""
         X = self._check_query(X)
-        if (watch := self._fitted._watch) and not lazy.is_lazy(X):
-            watch.check(X)
+        if not (self._state.precomputed or lazy.is_lazy(X)):
+            self._state.drift.check_rows(X)
         return X
 
     def __sklearn_tags__(self) -> Any:

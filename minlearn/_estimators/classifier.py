@@ -1,50 +1,61 @@
 """What every classifier can do. It is a regression on one-hot codes, with a calibrated link."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, cast
 
 import numpy as np
 
-from .._core.data import Data
-from .._core.families import Logistic
-from .._core.model import Model
-from .._inputs import arrays, frames, labels
-from .._inputs.parameters import check_parameters
+from .._data import arrays, frames, labels
+from .._data.data import Data
+from .._data.lazy import AnyArray
+from .._data.parameters import check_parameters
+from .._model.model import Model
+from .._model.probabilities import Softmax
 from .._numerics import Array
-from .supervised import Outcome, Supervised, predicted
+from .base import TableLike
+from .supervised import Supervised, TargetSpec, predicted
+
+ClassWeight = str | Mapping[Any, float] | None
 
 
-def _margins(models: tuple[Model, ...], outcome: Outcome, X: Array) -> Array:
+def _margins(models: tuple[Model, ...], target: TargetSpec, X: Array) -> Array:
     scores = models[0].predict(X)
-    if outcome.shape:
+    if target.shape:
         return 2 * scores - 1
     return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
 
-def _probabilities(models: tuple[Model, ...], outcome: Outcome, X: Array) -> Array:
-    return models[0].family.mean(models[0].scores(X))
+def _probabilities(models: tuple[Model, ...], target: TargetSpec, X: Array) -> Array:
+    return models[0].link.mean(models[0].scores(X))
 
 
-def _sets(models: tuple[Model, ...], outcome: Outcome, level: float, X: Array) -> Array:
-    family = models[0].family
-    assert isinstance(family, Logistic)
-    return family.sets(models[0].scores(X), level)
+def _sets(models: tuple[Model, ...], target: TargetSpec, level: float, X: Array) -> Array:
+    return cast(Softmax, models[0].link).sets(models[0].scores(X), level)
 
 
-class Classifier(Supervised):
+class ClassifierMixin(Supervised):
     """One label for each row, or a table of labels that are each on or off."""
 
     _estimator_type = "classifier"
-    class_weight: Any
+    _semi_supervised = False
+    class_weight: ClassWeight
     classes_: Array
     loo_proba_: Array
 
-    def _labels(self, X: Any, y: Any, weights: Any, known: Array | None = None) -> tuple[Any, Any]:
+    def _labels(
+        self, X: TableLike, y: TableLike, weights: AnyArray, known: Array | None = None
+    ) -> tuple[AnyArray, AnyArray]:
         """Return the labels, and the rows' weights; `known` is `classes_` after a fit."""
         return labels.read(y, X), weights
 
     def _data(
-        self, X: Any, y: Any, weights: Any, known: Outcome | None, classes: Any = None
-    ) -> tuple[Data, Outcome]:
+        self,
+        X: TableLike,
+        y: TableLike,
+        weights: AnyArray,
+        known: TargetSpec | None,
+        classes: TableLike = None,
+    ) -> tuple[Data, TargetSpec]:
         y, weights = self._labels(X, y, weights, known and known.classes)
         shape = y.shape[1:]
         if known and shape != known.shape:
@@ -65,9 +76,9 @@ class Classifier(Supervised):
         codes = y if shape else labels.encode(y, classes)
         weights = labels.weighted(self.class_weight, classes, codes, weights)
         data = Data(X, codes, weights, n_classes=0 if shape else len(classes))
-        return data, Outcome(shape, classes)
+        return data, TargetSpec(shape, classes)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: TableLike) -> AnyArray:
         """Predict the class with the highest score, at a cost of O(K(d + C)) a row.
 
         Parameters
@@ -81,7 +92,7 @@ class Classifier(Supervised):
         """
         return self._map(predicted, X)
 
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: TableLike) -> AnyArray:
         """Return each class's score, an estimate of its one-hot code.
 
         With ``alpha="auto"``, or after `calibrate`, that is its probability. Otherwise it is the
@@ -99,11 +110,11 @@ class Classifier(Supervised):
         """
         return self._map(_margins, X)
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: TableLike) -> AnyArray:
         """Return softmax(g(scores) + bias), fitted for the least log loss on held-out rows.
 
-        g is a rising function, steep near 0 so that it reaches small risks; a model with effects
-        adds their log odds to it. With an explicit `alpha`, g is a straight line and there is no
+        g is a rising function, steep near 0 so that it reaches small risks; an additive model
+        adds its log odds to it. With an explicit `alpha`, g is a straight line and there is no
         bias. The likeliest class is always the one that `predict` gives. Weights shift the
         probabilities as if rows had been repeated.
 
@@ -118,7 +129,7 @@ class Classifier(Supervised):
         """
         return self._map(_probabilities, X)
 
-    def predict_set(self, X: Any, level: float = 0.9) -> Any:
+    def predict_set(self, X: TableLike, level: float = 0.9) -> AnyArray:
         """Mark the classes that cannot be ruled out: the likeliest, and all with p ≥ a cutoff.
 
         The cutoff is the highest at which `level` of the held-out rows kept their true class. So
@@ -144,27 +155,26 @@ class Classifier(Supervised):
         (5, 2)
         """
         check_parameters({"level": level})
-        if self._outcome.shape:
+        if self._target.shape:
             raise ValueError("predict_set is for one label a row. For several, use predict_proba.")
-        if getattr(self._fitted.models[0].family, "cutoffs", None) is None:
-            raise ValueError(
-                "predict_set needs held-out probabilities, and this model has none: it is from an "
-                "older file, or no row could be left out. Call calibrate, or fit it again."
-            )
         return self._map(_sets, X, level)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: TableLike, y: TableLike, sample_weight: TableLike = None) -> float:
         """Return the share of rows that are predicted rightly."""
         frames.check_aligned(X, y=y, sample_weight=sample_weight)
-        guess = np.asarray(self.predict(X))
-        weights = arrays.sample_weights(sample_weight, guess)
-        y, weights = self._labels(guess, y, weights, self.classes_)
-        if y.shape != guess.shape:
-            raise ValueError(f"y has shape {y.shape}, but the predictions have {guess.shape}.")
-        right = (labels.checked(y) if y.ndim == 1 else y).astype(object) == guess.astype(object)
+        predictions = np.asarray(self.predict(X))
+        weights = arrays.sample_weights(sample_weight, predictions)
+        y, weights = self._labels(predictions, y, weights, self.classes_)
+        if y.shape != predictions.shape:
+            raise ValueError(
+                f"y has shape {y.shape}, but the predictions have {predictions.shape}."
+            )
+        right = (labels.checked(y) if y.ndim == 1 else y).astype(object) == predictions.astype(
+            object
+        )
         return float(np.average(right.reshape(len(y), -1).all(axis=1), weights=weights))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = not hasattr(self, "unlabeled")
+        tags.classifier_tags.multi_label = not self._semi_supervised
         return tags

@@ -1,19 +1,18 @@
 """The two building blocks that are useful on their own."""
 
-from typing import Any
-
 import numpy as np
 
-from .._core.data import map_rows
-from .._inputs import arrays
-from .._inputs.parameters import METRIC, SOLVER, check_parameters
+from .._data import arrays
+from .._data.data import map_rows
+from .._data.parameters import METRIC, SOLVER, check_parameters
 from .._numerics import Array
 from .._numerics.distances import distance_matrix
-from .._numerics.memory import dense, require
+from .._numerics.memory import check_memory, dense
 from .._numerics.multilateration import locator
+from .base import TableLike
 
 
-def pairwise_distances(X: Any, Y: Any = None, *, metric: str = "euclidean") -> Array:
+def pairwise_distances(X: TableLike, Y: TableLike = None, *, metric: str = "euclidean") -> Array:
     """Measure the distance from each row of X to each row of Y, in O(nKd) time.
 
     Small distances keep their digits however far the rows lie from the origin, and equal rows
@@ -42,15 +41,16 @@ def pairwise_distances(X: Any, Y: Any = None, *, metric: str = "euclidean") -> A
     check_parameters({"metric": metric}, {"metric": METRIC})
     X = arrays.matrix(arrays.in_memory(X, "pairwise_distances"))
     Y = X if Y is None else arrays.matrix(arrays.in_memory(Y, "pairwise_distances"), "Y")
-    (n, d), k = X.shape, Y.shape[0]
+    n, d = X.shape
+    k = Y.shape[0]
     if Y.shape[1] != d:
         raise ValueError(f"X has {d} features and Y has {Y.shape[1]}. They must have the same.")
     size = n * k + 2 * (n + k) * d
-    require(size, f"A {n:,} × {k:,} distance matrix", "Pass X in batches of rows.")
+    check_memory(size, f"A {n:,} × {k:,} distance matrix", "Pass X in batches of rows.")
     return distance_matrix(dense(X), dense(Y), metric)
 
 
-def multilaterate(anchors: Any, distances: Any, *, solver: str = "lm") -> Array:
+def multilaterate(anchors: TableLike, distances: TableLike, *, solver: str = "lm") -> Array:
     """Find the points that lie at given distances from known anchors, in O(KS) time for each.
 
     ``"lm"`` returns the global minimum of Σₖ (‖y − tₖ‖² − δₖ²)², by Levenberg-Marquardt. The

@@ -4,20 +4,20 @@ import importlib
 import sys
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy.sparse import issparse
 
-from .._core.data import map_rows
-from .._inputs import arrays, frames
-from .._inputs.parameters import COUNT, Rule, check_parameters
+from .._data import arrays, frames
+from .._data.data import map_rows
+from .._data.parameters import COUNT, Rule, check_parameters
 from .._numerics import Array, clustering
 from .._numerics.distances import distance_matrix
-from .._numerics.memory import dense, require
+from .._numerics.memory import check_memory, dense
 from .._progress import report, showing_progress, track
 from .._warnings import like_sklearn, warn
-from .base import Estimator, Fitted
+from .base import Estimator, FittedState, Seed, TableLike
 from .docstrings import documented
 
 
@@ -80,16 +80,16 @@ class KMeans(_Clusterer):
 
     n_clusters: int = 8
     _: KW_ONLY
-    init: Any = "k-means++"
+    init: str | TableLike = "k-means++"
     n_init: str | int = "auto"
     max_iter: int = 300
     tol: float = 1e-4
-    random_state: Any = 0
+    random_state: Seed = 0
     verbose: bool = False
 
     _rules: ClassVar[dict[str, Rule]] = {"n_clusters": COUNT}
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "KMeans":
+    def fit(self, X: TableLike, y: object = None, sample_weight: TableLike = None) -> "KMeans":
         """Find the clusters of X, of shape (N, d), with optional weights (N,). y is ignored."""
         X, schema, fitted, rng = self._start_fit(arrays.in_memory(X, "KMeans"))
         weights = arrays.sample_weights(sample_weight, X)
@@ -97,7 +97,7 @@ class KMeans(_Clusterer):
         floats = not issparse(X) and X.dtype in (np.float32, np.float64)
         if not (floats and X.flags.c_contiguous):
             remedy = "Pass a C-ordered float32 or float64 array, which is read in place."
-            require(X.shape[0] * X.shape[1], "A dense copy of X", remedy)
+            check_memory(X.shape[0] * X.shape[1], "A dense copy of X", remedy)
             X = dense(X)
         tolerance = self.tol * clustering.mean_variance(X)
         with showing_progress(self.verbose):
@@ -118,7 +118,7 @@ class KMeans(_Clusterer):
         fitted |= {"inertia_": inertia, "n_iter_": n_iter}
         if self.verbose:
             report(type(self).__name__, fitted)
-        self._adopt(Fitted(fitted, schema))
+        self._adopt(FittedState(fitted, schema))
         return self
 
     def _n_runs(self, n_rows: int) -> int:
@@ -132,21 +132,23 @@ class KMeans(_Clusterer):
         k = min(self.n_clusters, int(np.count_nonzero(weights)))
         if not isinstance(self.init, str):
             centers = dense(arrays.matrix(self.init, "init"))
-            if centers.shape != (shape := (self.n_clusters, X.shape[1])):
+            shape = self.n_clusters, X.shape[1]
+            if centers.shape != shape:
                 raise ValueError(f"init has shape {centers.shape}, not (n_clusters, d) = {shape}.")
             return centers
         if self.init == "random":
             return dense(X[rng.choice(len(X), k, replace=False, p=weights / weights.sum())])
         return clustering.seed(X, weights, k, rng)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: TableLike) -> TableLike:
         """Return the number of the nearest centre to each row: (n, d) gives (n,)."""
         X = self._check_query(X)
         return map_rows(partial(_nearest, self.cluster_centers_), X)
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: TableLike) -> TableLike:
         """Return each row's distance to each centre: (n, d) gives (n, k)."""
-        rows, centers = self._check_query(X), self.cluster_centers_
+        rows = self._check_query(X)
+        centers = self.cluster_centers_
         D = map_rows(partial(distance_matrix, Z=centers), rows, len(centers))
         sklearn = sys.modules.get("sklearn")
         usual = sklearn.get_config()["transform_output"] if sklearn else "default"
@@ -159,10 +161,9 @@ class KMeans(_Clusterer):
             return Frame(np.asarray(D), schema=names, orient="row")
         return Frame(np.asarray(D), X.index if isinstance(X, Frame) else None, names)
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: TableLike = None) -> Array:
         """Return the names of `transform`'s columns: ``kmeans0``, ``kmeans1`` and so on."""
-        self._check_fitted()
-        frames.check_input_features(input_features, self._fitted.attributes)
+        frames.check_input_features(input_features, self._state.attributes)
         prefix = type(self).__name__.lower()
         return np.array([f"{prefix}{j}" for j in range(len(self.cluster_centers_))], dtype=object)
 
@@ -173,17 +174,20 @@ class KMeans(_Clusterer):
             self._sklearn_output_config = {"transform": transform}  # the name that clone copies
         return self
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+    def fit_predict(self, X: TableLike, y: object = None, sample_weight: TableLike = None) -> Array:
         """Fit, and return `labels_`."""
         return self.fit(X, y, sample_weight).labels_
 
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+    def fit_transform(
+        self, X: TableLike, y: object = None, sample_weight: TableLike = None
+    ) -> Array:
         """Fit, and return ``transform(X)``."""
         return self.fit(X, y, sample_weight).transform(X)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: TableLike, y: object = None, sample_weight: TableLike = None) -> float:
         """Return minus the inertia of X, so that higher is better."""
-        X, centers = self._check_query(X), self.cluster_centers_
-        gaps = np.asarray(map_rows(lambda rows: clustering.nearest(rows, centers)[1], X))
-        weights = arrays.sample_weights(sample_weight, gaps)
-        return -float(np.sum(gaps**2 * (1 if weights is None else weights)))
+        X = self._check_query(X)
+        centers = self.cluster_centers_
+        distances = np.asarray(map_rows(lambda rows: clustering.nearest(rows, centers)[1], X))
+        weights = arrays.sample_weights(sample_weight, distances)
+        return -float(np.sum(distances**2 * (1 if weights is None else weights)))

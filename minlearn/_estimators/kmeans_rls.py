@@ -1,18 +1,17 @@
 """k-means + RLS (Gadsden, Mohammed and Al-Shabi): k-means centres as a Gaussian hidden layer."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
-from .._core import limits
-from .._core.kernels import Radial
-from .._fitting.fit import Fit
-from .._fitting.plan import Settings
-from .._fitting.references import ReferenceRule
-from .._inputs.parameters import unless_auto
-from .._inputs.schema import Schema
-from .batches import StreamingClassifier, StreamingRegressor
+from .._data import limits
+from .._data.parameters import unless_auto
+from .._kernel.kernels import Radial
+from .._kernel.pipeline import FitResult
+from .._kernel.references import ReferenceRule
+from .base import Seed, TableLike
+from .batches import IncrementalClassifier, IncrementalRegressor
+from .classifier import ClassWeight
 from .docstrings import documented
-from .supervised import Outcome, Supervised
+from .supervised import Alpha, Attributes, Job, Supervised, fit_model
 
 _documented = documented(
     kmeans_rls="""
@@ -37,40 +36,35 @@ class _KMeansRLS(Supervised):
     n_clusters: str | int = "auto"
     _: KW_ONLY
     gamma: str | float = "auto"
-    alpha: Any = "auto"
+    alpha: Alpha = "auto"
     n_init: str | int = "auto"
     scaling: str | None = "auto"
-    categorical_features: Any = "auto"
-    random_state: Any = 0
+    categorical_features: TableLike = "auto"
+    random_state: Seed = 0
     verbose: bool = False
 
-    def _settings(self, outcome: Outcome, schema: Schema) -> Settings:
+    _row_attributes = "references_", "cluster_centers_"
+
+    def _run(self, job: Job) -> tuple[list[FitResult], Attributes]:
         count = unless_auto(self.n_clusters, int)
-        classes = outcome.classes is not None and not outcome.shape
+        is_one_hot = job.target.is_one_hot
         rule = ReferenceRule(
             "centers",
             "count" if count else "auto",
             count or limits.MOST_CLUSTERS,
             n_init=unless_auto(self.n_init, int),
-            per_class=classes and getattr(self, "per_class", False),
+            per_class=is_one_hot and self.get_params()["per_class"],
         )
         kernel = Radial("rbf", unless_auto(self.gamma, float) or 1.0)
-        return self._basic_settings(
-            outcome,
-            schema,
-            kernel,
-            self.gamma,
-            references=rule,
-            count_mistakes=classes and not isinstance(self.alpha, str),
-        )
-
-    def _attributes(self, fits: list[Fit]) -> dict[str, Any]:
-        basis = fits[0].model.basis
-        return {"n_clusters_": len(basis.points), "gamma_": basis.kernel.gamma}
+        mistakes = is_one_hot and not isinstance(self.alpha, str)
+        settings = self._settings(job, kernel, self.gamma, references=rule, count_mistakes=mistakes)
+        fit = fit_model(job.data, settings, job.rng)
+        basis = fit.kernel.problem.basis
+        return [fit], {"n_clusters_": len(basis.points), "gamma_": basis.kernel.gamma}
 
 
 @_documented
-class KMeansRLSRegressor(StreamingRegressor, _KMeansRLS):
+class KMeansRLSRegressor(IncrementalRegressor, _KMeansRLS):
     """A small Gaussian network for regression: k-means centres, and an RLS output layer.
 
     It fits f(x) = Σⱼ cⱼ exp(−γ‖x − μⱼ‖²) + b as `RLSRegressor` does, with the centres μ as the
@@ -96,7 +90,7 @@ class KMeansRLSRegressor(StreamingRegressor, _KMeansRLS):
 
 @_documented
 @dataclass(eq=False, repr=False, kw_only=True)
-class KMeansRLSClassifier(StreamingClassifier, _KMeansRLS):
+class KMeansRLSClassifier(IncrementalClassifier, _KMeansRLS):
     """A small Gaussian network for classification: k-means centres, and an RLS output layer.
 
     Each class's score is Σⱼ cⱼ exp(−γ‖x − μⱼ‖²) + b. γ and λ are chosen by leave-one-out: for the
@@ -125,5 +119,5 @@ class KMeansRLSClassifier(StreamingClassifier, _KMeansRLS):
     ((34, 2), True)
     """
 
-    class_weight: Any = None
+    class_weight: ClassWeight = None
     per_class: bool = True

@@ -1,23 +1,26 @@
 """Laplacian RLS (Belkin, Niyogi and Sindhwani, 2006): learning from a few labels and many rows."""
 
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
-from .._core.data import Data
-from .._fitting.fit import Fit
-from .._fitting.plan import Settings
-from .._fitting.semi_supervised import fit_with_graph
-from .._inputs import arrays, labels, pairwise
-from .._inputs.parameters import unless_auto
+from .._data import arrays, labels, pairwise
+from .._data.data import map_rows
+from .._data.lazy import AnyArray
+from .._data.parameters import unless_auto
+from .._kernel.graph import GraphSolver
+from .._kernel.pipeline import FitResult
+from .._kernel.semi_supervised import fit_with_graph
 from .._numerics import Array
-from .._solvers.graph import GraphSolver
 from .._warnings import warn
-from .classifier import Classifier
+from .base import TableLike
+from .classifier import ClassifierMixin, ClassWeight
 from .docstrings import documented
-from .regressor import Regressor
+from .regressor import RegressorMixin
 from .rls import KernelModel
+from .supervised import Attributes, Job, fit_model, predicted
 
 Self = TypeVar("Self", bound="_LapRLS")
 
@@ -31,7 +34,7 @@ _documented = documented(
     {common}
     graph_alpha : "auto" or float, default="auto"
         The weight of the graph's penalty. ``"auto"`` searches by leave-one-out over the labels,
-        and gives 0 unless the graph helps.
+        and gives 0 if plain RLS on the labels does clearly better.
     n_neighbors : "auto" or int, default="auto"
         Two rows are joined when either is among the other's nearest. ``"auto"`` tries 5, 10 and
         50, or takes 10 above 5,000 rows.
@@ -62,12 +65,12 @@ class _LapRLS(KernelModel):
 
     def fit(
         self: Self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        graph: Any = None,
+        X: TableLike,
+        y: TableLike,
+        sample_weight: TableLike = None,
+        graph: TableLike = None,
         *,
-        groups: Any = None,
+        groups: TableLike = None,
     ) -> Self:
         """Fit the model. If that fails or is interrupted, the estimator stays as it was.
 
@@ -89,32 +92,36 @@ class _LapRLS(KernelModel):
         -------
         self
         """
+        job = self._job(arrays.in_memory(X, "Laplacian RLS"), y, sample_weight, groups)
+        return self._fit(job, partial(self._run_on_graph, graph))
 
-        def fits(data: Data, settings: Settings, rng: Any) -> list[Fit]:
-            solver = GraphSolver(
-                unless_auto(self.graph_alpha, float),
-                unless_auto(self.n_neighbors, int),
-                unless_auto(self.graph_power, int),
-                self.edge_weights == "heat",
-                bool(self.normalize_graph),
-                None if graph is None else pairwise.adjacency(graph, len(data)),
+    def _run_on_graph(self, graph: TableLike, job: Job) -> tuple[list[FitResult], Attributes]:
+        settings = self._kernel_settings(job)
+        solver = GraphSolver(
+            unless_auto(self.graph_alpha, float),
+            unless_auto(self.n_neighbors, int),
+            unless_auto(self.graph_power, int),
+            self.edge_weights == "heat",
+            bool(self.normalize_graph),
+            None if graph is None else pairwise.adjacency(graph, len(job.data)),
+        )
+        if solver.graph_alpha != 0 and 0 in settings.alphas.values:
+            raise ValueError("alpha must be above 0 when a graph is used. Try 1e-6, or 'auto'.")
+        fit, attributes = fit_with_graph(fit_model, solver, job.data, settings, job.rng)
+        n_unreached = np.count_nonzero(attributes["unreached_"])
+        if attributes["graph_alpha_"] and n_unreached:
+            warn(
+                f"{n_unreached} rows are unreached: no path in the graph joins them to a labelled "
+                "row, so their predictions are guesses. They are marked in unreached_. Label one "
+                "of them, or raise n_neighbors."
             )
-            if solver.graph_alpha != 0 and 0 in settings.alphas.values:
-                raise ValueError("alpha must be above 0 when a graph is used. Try 1e-6, or 'auto'.")
-            result = fit_with_graph(solver, data, settings, rng)
-            if result.details["graph_alpha_"] and (count := result.details["unreached_"].sum()):
-                warn(
-                    f"{count} rows are unreached: no path in the graph joins them to a labelled "
-                    "row, so their predictions are guesses. They are marked in unreached_. Label "
-                    "one of them, or raise n_neighbors."
-                )
-            return [result]
-
-        return self._fit(arrays.in_memory(X, "Laplacian RLS"), y, sample_weight, groups, fits)
+        transduction = map_rows(partial(predicted, (fit.model,), job.target), job.data.X)
+        gamma = fit.model.basis.kernel.gamma
+        return [fit], attributes | {"gamma_": gamma, "transduction_": transduction}
 
 
 @_documented
-class LapRLSRegressor(Regressor, _LapRLS):
+class LapRLSRegressor(RegressorMixin, _LapRLS):
     """Laplacian RLS for regression, where y is NaN for the unlabelled rows.
 
     It is `RLSRegressor` with a further penalty on changes along the edges of a graph::
@@ -149,7 +156,7 @@ class LapRLSRegressor(Regressor, _LapRLS):
 
 @_documented
 @dataclass(eq=False, repr=False, kw_only=True)
-class LapRLSClassifier(Classifier, _LapRLS):
+class LapRLSClassifier(ClassifierMixin, _LapRLS):
     """Laplacian RLS for classification, from a few labelled rows among many.
 
     It is `LapRLSRegressor` on one-hot codes::
@@ -180,10 +187,14 @@ class LapRLSClassifier(Classifier, _LapRLS):
     ['lo', 'lo', 'hi', 'hi']
     """
 
-    class_weight: Any = None
-    unlabeled: Any = "auto"
+    class_weight: ClassWeight = None
+    unlabeled: object = "auto"
 
-    def _labels(self, X: Any, y: Any, weights: Any, known: Array | None = None) -> tuple[Any, Any]:
+    _semi_supervised = True
+
+    def _labels(
+        self, X: TableLike, y: TableLike, weights: AnyArray, known: Array | None = None
+    ) -> tuple[AnyArray, AnyArray]:
         y = labels.read(y, X)
         if y.ndim > 1:
             raise ValueError("LapRLSClassifier takes one label for each row, so y must be 1-D.")

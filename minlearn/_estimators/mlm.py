@@ -1,30 +1,32 @@
 """The Minimal Learning Machine (Souza Junior and others, 2013)."""
 
 import copy
-import math
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from .._core.data import Data
-from .._core.families import BoxCox, Poisson
-from .._core.kernels import for_metric
-from .._core.model import Model
-from .._core.targets import OutputDistances
-from .._fitting.fit import Fit, fit
-from .._fitting.plan import Rules, Settings
-from .._fitting.references import OutputRule
-from .._inputs.parameters import RULES, Rule, one_of
-from .._inputs.schema import Schema
+from .._auto.constraints import Constraints
+from .._auto.pipeline import fit_automatic
+from .._data.data import Data
+from .._data.lazy import AnyArray
+from .._data.parameters import RULES, Rule, one_of
+from .._kernel.kernels import for_metric
+from .._kernel.multilateration import OutputRule, estimated_distances
+from .._kernel.pipeline import FitResult, fit_kernel
+from .._kernel.semi_supervised import Pipeline
+from .._kernel.settings import Settings
+from .._model.model import Model
 from .._numerics import Array
-from .._solvers.routes import paper_or_spline
-from .batches import StreamingClassifier, StreamingRegressor
+from .base import Seed, TableLike
+from .batches import IncrementalClassifier, IncrementalRegressor
+from .classifier import ClassWeight
 from .docstrings import documented
-from .supervised import Outcome, Supervised, reference_rule
+from .supervised import Alpha, Attributes, Job, Supervised, TargetSpec, reference_rule
 
 _MOST_METRICS = 8  # more targets share them, since each costs a fit
-_MOST_IF_EXPLICIT = 4  # with distance targets, more than these share one
 
 _documented = documented(
     mlm="""
@@ -44,8 +46,9 @@ _documented = documented(
         ``"auto"`` searches by exact leave-one-out, and a list limits that search to its values.
     solver : {"auto", "lm", "linear", "nearest"}, default="auto"
         How distances become a target: the global minimum of Eq. 6, the linearised equations, or
-        the nearest output reference. ``"auto"`` is ``"nearest"`` for classes, ``"linear"`` for
-        several targets that share output references, and otherwise ``"lm"``.
+        the nearest output reference. With `alpha` and `output_references` at ``"auto"`` too,
+        ``"auto"`` fits y itself and solves nothing. Otherwise it is ``"nearest"`` for classes,
+        ``"linear"`` for several targets that share output references, and else ``"lm"``.
     metric : str, default="auto"
         The distance between inputs. ``"auto"`` learns one from the targets, a weighted sum of
         smooth, rough, tree-like, additive and linear terms; with `scaling` None or ``"standard"``
@@ -63,54 +66,37 @@ _documented = documented(
     output_references_ : ndarray of shape (M, S)
         The targets t, or the classes' one-hot codes.
     solver_ : str
-        The solver that was used.
+        The solver that was used; ``"mean"`` where y itself was fitted, as it is by default.
     cv_results_ : dict of ndarray of shape (20,)
         After ``"cv"``: ``share``, ``n_references``, and the paper's ``amse`` (of δ) and ``mse``.
     {attributes}""",
 )
 
 
-def _distances(models: tuple[Model, ...], outcome: Outcome, ends: Array, X: Array) -> Array:
-    first = models[0]
-    if isinstance(first.expansion.targets, OutputDistances):
-        return np.hstack([_estimated_distances(model, X) for model in models])
+def _distances(models: tuple[Model, ...], target: TargetSpec, ends: Array, X: Array) -> Array:
+    estimates = [D for model in models if (D := estimated_distances(model, X)) is not None]
+    if estimates:
+        return np.hstack(estimates)
     predictions = np.hstack([model.predict(X) for model in models])
-    if not first.family.regression:  # the distance to a code falls by √2 as its chance goes to 1
+    if target.is_one_hot:  # the distance to a code falls by √2 as its probability goes to 1
         return np.sqrt(2) * (1 - predictions)
     return np.abs(predictions[:, :, None] - ends.T).reshape(len(X), -1)
-
-
-def _estimated_distances(model: Model, X: Array) -> Array:
-    """Return δ = dB in y's units, moved by as much as a warp or other terms move the prediction."""
-    targets, T = model.expansion.targets, model.expansion.encoded(model.basis.features(X))
-    assert isinstance(targets, OutputDistances)
-    warped = isinstance(model.family, BoxCox)
-    if warped or model.corrections or model.linked or model.trends:
-        before, after = targets.decode(T), (scores := model.scores(X)).plain
-        if model.family.regression or model.effects:
-            guess = model.carried_on(X, model.family.mean(scores))
-            after[:, : guess.shape[1]] = guess
-        if targets.classes:  # the distance to a class's code falls by √2 as its chance goes to 1
-            T -= np.sqrt(2) * (after - before)
-        else:
-            T += targets.measure(after) - targets.measure(before)
-    return targets.distances(T)[:, : len(targets.columns) if warped else None]
 
 
 @dataclass(eq=False, repr=False)
 class _MLM(Supervised):
     n_references: str | int | float = "auto"
     _: KW_ONLY
-    references: Any = "auto"
+    references: TableLike = "auto"
     output_references: str | int = "auto"
-    alpha: Any = "auto"
+    alpha: Alpha = "auto"
     solver: str = "auto"
     metric: str = "auto"
     scaling: str | None = "auto"
-    categorical_features: Any = "auto"
-    random_state: Any = 0
+    categorical_features: TableLike = "auto"
+    random_state: Seed = 0
     verbose: bool = False
-    monotonic_cst: Any = None
+    monotonic_cst: Mapping[str | int, int] | Sequence[int] | None = None
     interaction_cst: str | None = None
 
     _rules: ClassVar[dict[str, Rule]] = {"n_references": one_of("cv") | RULES["n_references"]}
@@ -119,66 +105,65 @@ class _MLM(Supervised):
     def _pairwise(self) -> bool:
         return isinstance(self.metric, str) and self.metric == "precomputed"
 
-    def _settings(self, outcome: Outcome, schema: Schema) -> Settings:
-        asked, metric = self.output_references, self.metric
+    def _run(self, job: Job) -> tuple[list[FitResult], Attributes]:
+        settings = self._mlm_settings(job)
+        fit = self._pipeline(job, settings)
+        # Targets can want different metrics. The same random numbers give them all the same
+        # references, unless it is the metric that chooses those.
+        rule = settings.references
+        learns = settings.link.is_regression and settings.scaling in ("auto", "learned")
+        by_metric = rule.size == "cv" or rule.method in ("maximin", "kmeans")
+        apart = learns and self.output_references == "auto" and not by_metric
+        parts = job.data.by_target(min(job.data.y.shape[1], _MOST_METRICS) if apart else 1)
+        generators = [*(copy.deepcopy(job.rng) for _ in parts[1:]), job.rng]
+        fits = [fit(part, settings, rng) for part, rng in zip(parts, generators, strict=True)]
+
+        if "solver_" in fits[0].kernel.attributes:
+            anchors = [each.kernel.attributes["output_references_"] for each in fits]
+            return fits, {"output_references_": np.hstack(anchors)}
+        Y = [each.sample.Y for each in fits]
+        ends = np.hstack([[each.min(axis=0), each.max(axis=0)] for each in Y])
+        points = np.eye(job.data.n_classes) if job.target.is_one_hot else ends
+        return fits, {"solver_": "mean", "output_references_": points}
+
+    def _mlm_settings(self, job: Job) -> Settings:
+        asked = self.output_references
         method, count = (asked, 0) if isinstance(asked, str) else ("spread", int(asked))
-        learned = metric == "auto" and self.scaling in ("auto", "learned")
-        return self._basic_settings(
-            outcome,
-            schema,
-            None if learned else for_metric("euclidean" if metric == "auto" else metric),
+        rule = reference_rule(self.n_references, self.references)
+        tuned = isinstance(self.alpha, str)
+        # Multilaterating expected distances would not give the mean, so it is done only if asked.
+        fits_the_mean = tuned and method == self.solver == "auto" and rule.size != "cv"
+        outputs = OutputRule(method, count, self.solver, job.target.is_one_hot)
+        learned = self.metric == "auto" and self.scaling in ("auto", "learned")
+        return self._settings(
+            job,
+            None if learned else for_metric(self.metric.replace("auto", "euclidean")),
             "auto",
-            references=reference_rule(self.n_references, self.references),
-            outputs=OutputRule(method, count, self.solver),
-            solve=paper_or_spline,
-            intercept=isinstance(self.alpha, str) or bool(np.any(self.alpha)),
-            rules=self._user_rules(outcome, schema),
+            references=rule,
+            is_mlm=True,
+            outputs=None if fits_the_mean else outputs,
+            intercept=tuned or bool(np.any(self.alpha)),
         )
 
-    def _user_rules(self, outcome: Outcome, schema: Schema) -> Rules:
-        """Check that the rules can be kept."""
-        loss, n_outputs = getattr(self, "loss", "squared_error"), math.prod(outcome.shape)
-        loss = "squared_error" if loss == "auto" and n_outputs > 1 else loss
-        rules = Rules(loss, schema.signs(self.monotonic_cst), self.interaction_cst)
-        if self._pairwise and (rules.binding or loss == "poisson"):
+    def _pipeline(self, job: Job, settings: Settings) -> Pipeline:
+        """Rules and the log link need the automatic pipeline, whatever the other settings are."""
+        constraints = Constraints.of(self.monotonic_cst, self.interaction_cst, job.state.schema)
+        n_outputs = job.data.n_classes - 1 if job.target.is_one_hot else job.data.y.shape[1]
+        loss = self.get_params().get("loss", "squared_error")
+        if loss == "auto" and n_outputs > 1:
+            loss = "squared_error"
+        needs_columns = constraints.any or loss == "poisson"
+        if not (needs_columns or settings.scaling in ("auto", "learned")):
+            return fit_kernel
+        if self._pairwise:
             raise ValueError(
                 "monotonic_cst, interaction_cst and loss='poisson' need X's columns, but the "
                 "input is precomputed. Pass the features, or leave those parameters out."
             )
-        if rules.signs is None:
-            return rules
-        if n_outputs > 1 or len(() if outcome.classes is None else outcome.classes) > 2:
-            raise ValueError(
-                "monotonic_cst is for one target or two classes, but y has more. Fit a model for "
-                "each target, or for each class against the rest."
-            )
-        if not isinstance(self.references, str) or self.output_references != "auto":
-            raise ValueError(
-                "monotonic_cst cannot be kept with references given by row, or with "
-                "output_references. Leave both at 'auto'."
-            )
-        return rules
+        constraints.check(settings, n_outputs)
+        return partial(fit_automatic, constraints=constraints, loss=loss)
 
-    def _fits(self, data: Data, settings: Settings, rng: np.random.Generator) -> list[Fit]:
-        # Targets can want different metrics. The same random numbers give them all the same
-        # references, unless it is the metric that chooses those.
-        rule = settings.references
-        learns = settings.family.regression and settings.scaling in ("auto", "learned")
-        by_metric = rule.size == "cv" or rule.method in ("maximin", "kmeans")
-        apart = learns and self.output_references == "auto" and not by_metric
-        n_parts = data.y.shape[1] if apart else 1
-        if settings.alphas.values or self.solver != "auto":
-            n_parts = n_parts if n_parts <= _MOST_IF_EXPLICIT else 1
-        parts = data.by_target(min(n_parts, _MOST_METRICS))
-        generators = [*(copy.deepcopy(rng) for _ in parts[1:]), rng]
-        return [fit(part, settings, g)[0] for part, g in zip(parts, generators, strict=True)]
-
-    def _attributes(self, fits: list[Fit]) -> dict[str, Any]:
-        points = np.hstack([each.details["output_references_"] for each in fits])
-        solver = getattr(fits[0].model.expansion.targets, "solver", "lm")
-        return {"solver_": solver, "output_references_": points}
-
-    def predict_distances(self, X: Any) -> Any:
+    def predict_distances(self, X: TableLike) -> AnyArray:
         """Estimate the distances from each row's target to the output references (Eq. 4).
 
         Parameters
@@ -192,8 +177,7 @@ class _MLM(Supervised):
             measured in standard deviations unless ``scaling=None``. When each has its own, the
             shape is (n, S × M): the first target's M columns, then the second's, and so on.
         """
-        self._check_fitted()
-        return self._map(_distances, X, self._fitted.attributes["output_references_"])
+        return self._map(_distances, X, self._state.attributes["output_references_"])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -203,7 +187,7 @@ class _MLM(Supervised):
 
 @_documented
 @dataclass(eq=False, repr=False, kw_only=True)
-class MLMRegressor(StreamingRegressor, _MLM):
+class MLMRegressor(IncrementalRegressor, _MLM):
     """Predict numbers from a table as it comes, with error bars and nothing to tune.
 
     This is the model of Souza Junior, Corona, Miche, Lendasse, Barreto and Simula, "Minimal
@@ -257,28 +241,33 @@ class MLMRegressor(StreamingRegressor, _MLM):
     loss: str = "auto"
 
     def _data(
-        self, X: Any, y: Any, weights: Any, known: Outcome | None, classes: Any = None
-    ) -> tuple[Data, Outcome]:
-        data, outcome = super()._data(X, y, weights, known)
+        self,
+        X: TableLike,
+        y: TableLike,
+        weights: AnyArray,
+        known: TargetSpec | None,
+        classes: TableLike = None,
+    ) -> tuple[Data, TargetSpec]:
+        data, target = super()._data(X, y, weights, known)
         if self.loss != "poisson":
-            return data, outcome
-        if (least := float(data.y.min())) < 0 or not (known or data.y.any()):
+            return data, target
+        least = float(data.y.min())
+        if least < 0 or not (known or data.y.any()):
             raise ValueError(
                 f"loss='poisson' needs y ≥ 0, with some above 0, but its least value is {least:g}. "
                 "Correct y, or use loss='squared_error'."
             )
-        return data, outcome
+        return data, target
 
     @property
     def loss_(self) -> str:
         """The loss that was used: ``"squared_error"`` or ``"poisson"``."""
-        self._check_fitted()
-        return "poisson" if isinstance(self._fitted.models[0].family, Poisson) else "squared_error"
+        return self._state.models[0].link.loss.name
 
 
 @_documented
 @dataclass(eq=False, repr=False, kw_only=True)
-class MLMClassifier(StreamingClassifier, _MLM):
+class MLMClassifier(IncrementalClassifier, _MLM):
     """Predict classes and their probabilities from a table as it comes, with nothing to tune.
 
     This Minimal Learning Machine is `MLMRegressor` on one-hot codes: δ = dB estimates a row's
@@ -303,4 +292,4 @@ class MLMClassifier(StreamingClassifier, _MLM):
     ['lo', 'hi']
     """
 
-    class_weight: Any = None
+    class_weight: ClassWeight = None

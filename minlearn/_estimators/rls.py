@@ -1,16 +1,20 @@
 """Regularized Least Squares (Rifkin and Lippert, 2007), also known as kernel ridge regression."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
-from .._core.kernels import Custom, named
-from .._fitting.fit import Fit
-from .._fitting.plan import Settings
-from .._inputs.parameters import unless_auto
-from .._inputs.schema import Schema
-from .batches import StreamingClassifier, StreamingRegressor
+import numpy as np
+
+from .._data.parameters import unless_auto
+from .._kernel.kernels import Custom, named
+from .._kernel.pipeline import FitResult
+from .._kernel.settings import Settings
+from .._numerics import Array
+from .base import Seed, TableLike
+from .batches import IncrementalClassifier, IncrementalRegressor
+from .classifier import ClassWeight
 from .docstrings import documented
-from .supervised import Outcome, Supervised, reference_rule
+from .supervised import Alpha, Attributes, Job, Supervised, fit_model, reference_rule
 
 _documented = documented(
     rls="""
@@ -27,43 +31,43 @@ _documented = documented(
 class KernelModel(Supervised):
     """The parameters that RLS and Laplacian RLS share."""
 
-    kernel: Any = "rbf"
+    kernel: str | Callable[[Array, Array], Array] = "rbf"
     _: KW_ONLY
     gamma: str | float = "auto"
     degree: int = 3
     coef0: float = 1.0
-    alpha: Any = "auto"
+    alpha: Alpha = "auto"
     fit_intercept: bool = True
     n_references: str | int | float = "auto"
-    references: Any = "auto"
+    references: TableLike = "auto"
     scaling: str | None = "auto"
-    categorical_features: Any = "auto"
-    random_state: Any = 0
+    categorical_features: TableLike = "auto"
+    random_state: Seed = 0
     verbose: bool = False
 
     @property
     def _pairwise(self) -> bool:
         return isinstance(self.kernel, str) and self.kernel == "precomputed"
 
-    def _settings(self, outcome: Outcome, schema: Schema) -> Settings:
+    def _kernel_settings(self, job: Job, alpha_per_target: bool = False) -> Settings:
         numbers = unless_auto(self.gamma, float) or 1.0, int(self.degree), float(self.coef0)
-        return self._basic_settings(
-            outcome,
-            schema,
+        return self._settings(
+            job,
             Custom(self.kernel) if callable(self.kernel) else named(self.kernel, *numbers),
             self.gamma,
             references=reference_rule(self.n_references, self.references),
             intercept=bool(self.fit_intercept),
-            alpha_per_target=bool(getattr(self, "alpha_per_target", False)),
+            alpha_per_target=alpha_per_target,
         )
 
-    def _attributes(self, fits: list[Fit]) -> dict[str, Any]:
-        return {"gamma_": fits[0].model.basis.kernel.gamma}
+    def _run(self, job: Job, alpha_per_target: bool = False) -> tuple[list[FitResult], Attributes]:
+        fit = fit_model(job.data, self._kernel_settings(job, alpha_per_target), job.rng)
+        return [fit], {"gamma_": fit.model.basis.kernel.gamma}
 
 
 @_documented
 @dataclass(eq=False, repr=False, kw_only=True)
-class RLSRegressor(StreamingRegressor, KernelModel):
+class RLSRegressor(IncrementalRegressor, KernelModel):
     """Regularized Least Squares for regression.
 
     It fits f(x) = Σⱼ cⱼ k(x, zⱼ) + b to::
@@ -97,10 +101,16 @@ class RLSRegressor(StreamingRegressor, KernelModel):
 
     alpha_per_target: bool = False
 
+    def _run(self, job: Job, alpha_per_target: bool = False) -> tuple[list[FitResult], Attributes]:
+        fits, attributes = super()._run(job, self.alpha_per_target)
+        if self.alpha_per_target:
+            attributes["alpha_"] = np.array(fits[0].kernel.alphas)
+        return fits, attributes
+
 
 @_documented
 @dataclass(eq=False, repr=False, kw_only=True)
-class RLSClassifier(StreamingClassifier, KernelModel):
+class RLSClassifier(IncrementalClassifier, KernelModel):
     """Regularized Least Squares for classification.
 
     It is `RLSRegressor` on one-hot codes, (K + λI) c = Y, and the highest score wins. Fitting
@@ -126,4 +136,4 @@ class RLSClassifier(StreamingClassifier, KernelModel):
     True
     """
 
-    class_weight: Any = None
+    class_weight: ClassWeight = None

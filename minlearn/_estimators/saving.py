@@ -1,19 +1,18 @@
 """Saving and loading estimators."""
 
-import os
 from typing import Any
 
 import numpy as np
 
-from .._io import archive, format1, format2, format3
-from .base import Fitted
+from .._io import archive, format4, migrations
+from .._io.archive import FilePath
+from .base import Estimator
 from .kmeans import KMeans
 from .kmeans_rls import KMeansRLSClassifier, KMeansRLSRegressor
 from .laplacian_rls import LapRLSClassifier, LapRLSRegressor
 from .mlm import MLMClassifier, MLMRegressor
 from .rls import RLSClassifier, RLSRegressor
 
-_READERS = {1: format1.read, 2: format2.read, 3: format3.read}
 _ESTIMATORS: dict[str, Any] = {
     cls.__name__: cls
     for cls in (
@@ -23,7 +22,7 @@ _ESTIMATORS: dict[str, Any] = {
 }  # fmt: skip
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: Estimator, path: FilePath) -> None:
     """Write a fitted estimator to one ``.npz`` file of arrays and JSON.
 
     The file is replaced in one step, so a failed save leaves the old one whole. It holds the
@@ -52,11 +51,14 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             f"save(model, path) takes one of minlearn's own estimators, not a {name}. For a "
             "pipeline or a subclass, use pickle or joblib."
         )
-    model._check_fitted()
-    archive.write(path, format3.VERSION, *format3.write(name, model.get_params(), model._fitted))
+    for part in model._state.models:
+        if part.uncertainty:
+            part.uncertainty.learn()
+    content = {"class": name, "params": model.get_params()} | format4.to_records(model._state)
+    archive.write(path, format4.VERSION, content)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: FilePath) -> Any:
     """Read an estimator that `save` wrote. No code in the file is run.
 
     Parameters
@@ -82,20 +84,23 @@ def load(path: str | os.PathLike[str]) -> Any:
     ...     load(path).cluster_centers_
     array([[1.]])
     """
-    version, decode = archive.read(path, newest=format3.VERSION)
+    version, decode = archive.read(path, newest=format4.VERSION)
     try:
-        name, params = decode("class", {}), decode("params", {})
+        content = decode()
+        name = content["class"]
         if name not in _ESTIMATORS:
             raise archive.Unknown(f"the estimator {name!r}")
-        for key in params.keys() - _ESTIMATORS[name]().get_params().keys():
+        for key in content["params"].keys() - _ESTIMATORS[name]().get_params().keys():
             raise archive.Unknown(f"the parameter {key!r}")
-        model, state = _ESTIMATORS[name](**params), _READERS[version](decode)
-        if not all(key.endswith("_") and key[0] != "_" for key in state["attributes"]):
+        for migrate in migrations.STEPS[version - 1 :]:
+            content = migrate(content)
+        model = _ESTIMATORS[name](**content["params"])
+        state = format4.from_records("state", content["state"], content["rows"])
+        if not all(key.endswith("_") and key[0] != "_" for key in state.public):
             raise ValueError("it holds unknown attributes")
-        model._adopt(Fitted(**state))
-        row = np.zeros((1, len(model._fitted.schema.kinds)))
-        for part in model._fitted.models or [model]:  # they must fit together
-            part.predict(row)
+        model._adopt(state)
+        for part in state.models or [model]:  # they must fit together
+            part.predict(np.zeros((1, len(state.schema.kinds))))
     except MemoryError:
         raise
     except archive.Unknown as novelty:

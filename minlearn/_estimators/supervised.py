@@ -1,57 +1,69 @@
-"""What all supervised estimators share. Each supplies only its `Settings`, and how to read y."""
+"""What all supervised estimators share. Each supplies its `Settings`, and how to read y."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from .._core import limits
-from .._core.data import Data, map_rows
-from .._core.families import Family, Gaussian, Logistic, Poisson, Scores
-from .._core.kernels import Kernel
-from .._core.model import Model
-from .._core.sample import Sample
-from .._fitting.calibration import recalibrated
-from .._fitting.fit import Fit, fit
-from .._fitting.plan import Settings
-from .._fitting.references import ReferenceRule
-from .._fitting.typos import without_typos
-from .._inputs import arrays, frames, labels, pairwise
-from .._inputs.parameters import check_parameters
-from .._inputs.schema import Schema
+from .._auto.outliers import without_outliers
+from .._auto.pipeline import fit_automatic
+from .._data import arrays, frames, labels, limits, pairwise
+from .._data.data import Data, map_rows
+from .._data.lazy import AnyArray
+from .._data.parameters import check_parameters
+from .._data.sample import Sample
+from .._kernel.pipeline import FitResult, fit_kernel
+from .._kernel.references import ReferenceRule
+from .._kernel.settings import Settings
+from .._kernel.tuning import Alphas
+from .._model.basis import Kernel
+from .._model.calibration import calibrate_on
+from .._model.links import Identity
+from .._model.model import Model
+from .._model.probabilities import Softmax
 from .._numerics import Array
 from .._progress import report, showing_progress
-from .._solvers.tuning import Alphas
-from .base import Fitted
-from .insight import Insight
+from .base import FittedState, TableLike
+from .inspection import InspectionMixin
 
 Self = TypeVar("Self", bound="Supervised")
-
+Alpha: TypeAlias = Any  # "auto", a number, or any sequence of numbers
+Attributes = dict[str, Any]
 # A classifier's attributes that new probabilities would make stale.
 _FOLLOW_THE_LINK = "loo_predictions_", "loo_proba_", "transduction_"
 
 
-class Outcome(NamedTuple):
+class TargetSpec(NamedTuple):
     """What y is like."""
 
     shape: tuple[int, ...]  # of one row
     classes: Array | None = None
 
-    def family(self, tuned: bool) -> Family:
-        """Return the family of such targets. Only a `tuned` classifier gives each class a bias."""
-        return Gaussian() if self.classes is None else Logistic(bool(self.shape), tuned)
+    @property
+    def is_one_hot(self) -> bool:
+        """Whether each row has one class of several."""
+        return self.classes is not None and not self.shape
 
     def answers(self, values: Array) -> Array:
-        """Turn the core's (n, S) predictions into values like y's."""
+        """Turn the models' (n, S) predictions into values like y's."""
         if self.classes is None:
             return values.reshape(len(values), *self.shape)
         return (values > 0.5).astype(int) if self.shape else self.classes[values.argmax(axis=1)]
 
 
-def reference_rule(n_references: Any, references: Any) -> ReferenceRule:
+class Job(NamedTuple):
+    """One call of ``fit``, with its input checked."""
+
+    data: Data
+    target: TargetSpec
+    state: FittedState  # so far, only what X has shown
+    rng: np.random.Generator
+
+
+def reference_rule(n_references: str | float, references: TableLike) -> ReferenceRule:
     """Translate the two parameters of those names."""
     if not isinstance(references, str):
         return ReferenceRule("given", "count", rows=tuple(map(int, references)))
@@ -61,62 +73,73 @@ def reference_rule(n_references: Any, references: Any) -> ReferenceRule:
     return ReferenceRule(references, size, float(n_references))
 
 
-class Supervised(Insight):
-    """Fitting and bookkeeping; `Regressor` and `Classifier` give y its meaning."""
+def fit_model(data: Data, settings: Settings, rng: np.random.Generator) -> FitResult:
+    """Take the automatic pipeline if the scaling is left to us, and otherwise the papers'."""
+    automatic = settings.scaling in ("auto", "learned")
+    return (fit_automatic if automatic else fit_kernel)(data, settings, rng)
 
-    alpha: Any
+
+class Supervised(InspectionMixin):
+    """Fitting and bookkeeping; `RegressorMixin` and `ClassifierMixin` give y its meaning."""
+
+    _row_attributes: tuple[str, ...] = ("references_",)
+    alpha: Alpha
     scaling: str | None
-    alpha_: Any
+    alpha_: float | Array
     scaling_: str | None
     n_references_: int
     references_: Array
     loo_predictions_: Array
 
-    def _settings(self, outcome: Outcome, schema: Schema) -> Settings:
-        """Describe the model to the core."""
-        raise NotImplementedError
-
     def _data(
-        self, X: Any, y: Any, weights: Any, known: Outcome | None, classes: Any = None
-    ) -> tuple[Data, Outcome]:
+        self, X: AnyArray, y: TableLike, weights: AnyArray, known: TargetSpec | None,
+        classes: TableLike = None,
+    ) -> tuple[Data, TargetSpec]:  # fmt: skip
         """Check y, against what an earlier fit has made `known` of it."""
         raise NotImplementedError
 
-    def _attributes(self, fits: list[Fit]) -> dict[str, Any]:
-        """Return the fitted attributes that only this model has."""
+    def _run(self, job: Job) -> tuple[list[FitResult], Attributes]:
+        """Fit one model, or one for each target. Return the attributes that only this class has."""
         raise NotImplementedError
 
-    def _fits(self, data: Data, settings: Settings, rng: np.random.Generator) -> list[Fit]:
-        """Fit one model, or one for each target."""
-        return fit(data, settings, rng)
-
-    def _basic_settings(
-        self, outcome: Outcome, schema: Schema, kernel: Kernel | None, gamma: Any, **rest: Any
-    ) -> Settings:
+    def _settings(self, job: Job, kernel: Kernel | None, gamma: object, **rest: Any) -> Settings:
         """Translate the parameters that every model reads alike."""
-        scaling, auto_gamma = self.scaling, isinstance(gamma, str)
-        tuned = isinstance(self.alpha, str)
+        scaling = self.scaling
+        auto_gamma = isinstance(gamma, str)
         if scaling == "auto" and kernel and not (kernel.scalable and auto_gamma):
             scaling = None
-        if self._pairwise and scaling is not None:
-            raise ValueError(
-                f"scaling={scaling!r} needs features, but the input is precomputed. Use None."
-            )
+        if kernel and kernel.precomputed:
+            if scaling is not None:
+                raise ValueError(
+                    f"scaling={scaling!r} needs features, but the input is precomputed. Use None."
+                )
+            pairwise.check_precomputed(job.data.X, kernel.is_distance)
+        tuned = isinstance(self.alpha, str)
         if np.ndim(self.alpha) == 1:
             alphas = Alphas(tuple(map(float, self.alpha)))
         else:
             alphas = Alphas() if tuned else Alphas.given(self.alpha)
-        rest |= {"kinds": schema.kinds, "find_gamma": bool(auto_gamma and kernel and kernel.gamma)}
-        return Settings(outcome.family(tuned), kernel, alphas, scaling, **rest)
+        target = job.target
+        link = Identity() if target.classes is None else Softmax(bool(target.shape), tuned)
+        find_gamma = bool(auto_gamma and kernel and kernel.gamma)
+        kinds = job.state.schema.kinds
+        return Settings(link, kernel, alphas, scaling, kinds=kinds, find_gamma=find_gamma, **rest)
 
-    def fit(self: Self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self: Self,
+        X: TableLike,
+        y: TableLike,
+        sample_weight: TableLike = None,
+        *,
+        groups: TableLike = None,
+    ) -> Self:
         """Fit the model. If that fails or is interrupted, the estimator stays as it was.
 
         Parameters
         ----------
         X : array-like of shape (N, d)
             A frame, array, list, sparse matrix, memory map or Dask array. Columns may hold
-            numbers, text, dates and gaps.
+            numbers, text, dates and missing values.
         y : array-like of shape (N,) or (N, S)
             Targets, or labels. For a classifier, a 2-D y holds a 0 or 1 for each label.
         sample_weight : array-like of shape (N,), optional
@@ -129,57 +152,47 @@ class Supervised(Insight):
         -------
         self
         """
-        return self._fit(X, y, sample_weight, groups, self._fits)
+        return self._fit(self._job(X, y, sample_weight, groups), self._run)
 
-    def _fit(
-        self: Self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        groups: Any,
-        make_fits: Callable[[Data, Settings, np.random.Generator], list[Fit]],
-        classes: Any = None,
-    ) -> Self:
+    def _job(
+        self, X: TableLike, y: TableLike, sample_weight: TableLike, groups: TableLike = None,
+        classes: TableLike = None,
+    ) -> Job:  # fmt: skip
         frames.check_aligned(X, y=y, sample_weight=sample_weight, groups=groups)
         X, schema, attributes, rng = self._start_fit(X)
-        data, outcome = self._data(X, y, arrays.sample_weights(sample_weight, X), None, classes)
+        data, target = self._data(X, y, arrays.sample_weights(sample_weight, X), None, classes)
         data = replace(data, groups=labels.groups(groups, len(data)))
-        settings = self._settings(outcome, schema)
-        if settings.kernel and settings.kernel.precomputed:
-            pairwise.check_precomputed(X, settings.kernel.is_distance)
-        with showing_progress(self.verbose):
-            fits = make_fits(data, settings, rng)
+        if target.classes is not None:
+            attributes["classes_"] = target.classes
+        return Job(data, target, FittedState(attributes, schema, target.shape), rng)
 
-        models = tuple(each.model for each in fits)
-        widths = [each.holdout.cases.Y.shape[1] for each in fits]
-        alphas = np.repeat([model.expansion.alpha for model in models], widths).tolist()
-        basis = models[0].basis
-        scalings = {model.basis.features.scaling for model in models}
-        one_alpha = len(set(alphas)) == 1 and not settings.alpha_per_target
+    def _fit(
+        self: Self, job: Job, run: Callable[[Job], tuple[list[FitResult], Attributes]]
+    ) -> Self:
+        with showing_progress(self.verbose):
+            fits, own = run(job)
+        alphas = np.hstack([np.resize(fit.kernel.alphas, fit.sample.Y.shape[1]) for fit in fits])
+        scalings = {fit.model.basis.features.scaling for fit in fits}
+        basis = fits[0].kernel.problem.basis
+        attributes = job.state.attributes | fits[0].kernel.attributes
         attributes |= {
-            "alpha_": alphas[0] if one_alpha else np.array(alphas),
+            "alpha_": alphas if np.ptp(alphas) else float(alphas[0]),
             "scaling_": scalings.pop() if len(scalings) == 1 else "learned",
-            "references_": basis.points.copy()
-            if basis.rows is None
-            else schema.restore(basis.rows),
             "n_references_": len(basis.points),
         }
-        attributes |= fits[0].details | self._attributes(fits)
-        if "n_clusters_" in attributes:
-            attributes["cluster_centers_"] = attributes["references_"].copy()
-        if outcome.classes is not None:
-            attributes["classes_"] = outcome.classes
-        if settings.alphas.searched:
-            attributes |= _left_out(fits, data, outcome)
-        if "unreached_" in attributes:
-            attributes["transduction_"] = map_rows(partial(predicted, models, outcome), X)
-        histories = tuple(each.history for each in fits if each.history)
-        self._adopt(Fitted(attributes, schema, outcome.shape, models, histories))
+        if np.ndim(self.alpha) or isinstance(self.alpha, str):
+            attributes |= _out_of_fold(fits, job)
+        state = replace(job.state, attributes=attributes | own, models=tuple(f.model for f in fits))
+        if basis.rows is None:
+            state.attributes["references_"] = basis.points.copy()
+        else:
+            state = replace(state, shown=self._row_attributes, rows=basis.rows)
+        self._adopt(state)
         if self.verbose:
-            report(type(self).__name__, attributes, self.summary().splitlines()[1:])
+            report(type(self).__name__, state.attributes, self.summary().splitlines()[1:])
         return self
 
-    def calibrate(self: Self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def calibrate(self: Self, X: TableLike, y: TableLike, sample_weight: TableLike = None) -> Self:
         """Refit only the intervals or probabilities, on rows that the model has not seen.
 
         Use it when new rows will differ from the training rows as these do: for rows in time
@@ -204,27 +217,34 @@ class Supervised(Insight):
         >>> model = MLMRegressor().fit(X[:200], y[:200]).calibrate(X[200:300], y[200:300])
         >>> low, high = model.predict_interval(X[300:])
         """
-        data, old = self._further_rows(X, y, sample_weight), self._fitted
-        draw = partial(Sample.draw, at_least=limits.FEWEST_SAMPLED)
-        if self._outcome.classes is None and isinstance(self.alpha, str):
-            data = without_typos(data, draw(data, np.random.default_rng(0))) or data
-        samples = [draw(part, np.random.default_rng(0)) for part in data.by_target(len(old.models))]
-        if data.n_classes:
-            labels.check_all_present(samples[0].Y.sum(axis=0), old.attributes["classes_"])
-        pasts: list[Any] = [history.sample for history in old.histories] or [None] * len(samples)
-        models = tuple(map(recalibrated, old.models, samples, pasts))
-        histories = (replace(h.including(samples[0].X), recalibrate=False) for h in old.histories)
-        stale = () if self._outcome.classes is None else _FOLLOW_THE_LINK
-        kept = {name: value for name, value in old.attributes.items() if name not in stale}
-        self._adopt(replace(old, attributes=kept, models=models, histories=tuple(histories)))
+        data = self._further_rows(X, y, sample_weight)
+        models = self._state.models
+        classes = self._target.classes
+
+        def draw(rows: Data) -> Sample:
+            return Sample.draw(rows, np.random.default_rng(0), limits.FEWEST_SAMPLED)
+
+        if classes is None and isinstance(self.alpha, str):
+            data = without_outliers(data, draw(data)) or data
+        samples = list(map(draw, data.by_target(len(models))))
+        if classes is not None and data.n_classes:
+            labels.check_all_present(samples[0].Y.sum(axis=0), classes)
+        stale = () if classes is None else _FOLLOW_THE_LINK
+        return self._with_models(tuple(map(calibrate_on, models, samples)), stale)
+
+    def _with_models(self: Self, models: tuple[Model, ...], stale: tuple[str, ...]) -> Self:
+        kept = {name: value for name, value in self._state.attributes.items() if name not in stale}
+        self._adopt(replace(self._state, attributes=kept, models=models))
         return self
 
-    def _further_rows(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Data:
+    def _further_rows(
+        self, X: TableLike, y: TableLike, sample_weight: TableLike, classes: TableLike = None
+    ) -> Data:
         """Check rows that a fitted model is to learn from, as `fit` checks its own."""
         check_parameters(self.get_params(), self._rules)
         frames.check_aligned(X, y=y, sample_weight=sample_weight)
         X = self._check_query(X)
-        return self._data(X, y, arrays.sample_weights(sample_weight, X), self._outcome, classes)[0]
+        return self._data(X, y, arrays.sample_weights(sample_weight, X), self._target, classes)[0]
 
     def __getattr__(self, name: str) -> Any:
         if name in _FOLLOW_THE_LINK[:2] and self.__sklearn_is_fitted__():
@@ -236,36 +256,39 @@ class Supervised(Insight):
         return object.__getattribute__(self, name)
 
     @property
-    def _outcome(self) -> Outcome:
-        self._check_fitted()
-        return Outcome(self._fitted.target_shape, self._fitted.attributes.get("classes_"))
+    def _target(self) -> TargetSpec:
+        return TargetSpec(self._state.target_shape, self._state.attributes.get("classes_"))
 
-    def _map(self, function: Callable[..., Array], X: Any, *arguments: Any) -> Any:
-        """Check X, and apply ``function(models, outcome, *arguments, rows)`` to it in blocks."""
-        X, models = self._watched(X), self._fitted.models
-        on_rows = partial(function, models, self._outcome, *arguments)
-        return map_rows(on_rows, X, models[0].expansion.targets.width)
+    def _map(self, function: Callable[..., Array], X: TableLike, *arguments: object) -> AnyArray:
+        """Check X, and apply ``function(models, target, *arguments, rows)`` to it in blocks."""
+        X = self._check_for_drift(X)
+        models = self._state.models
+        return map_rows(partial(function, models, self._target, *arguments), X, models[0].n_scores)
 
 
-def _left_out(fits: list[Fit], data: Data, outcome: Outcome) -> dict[str, Array]:
+def _out_of_fold(fits: list[FitResult], job: Job) -> Attributes:
     """Return the ``loo_`` attributes, if the search has left out every row that has weight."""
-    if not all(each.holdout.complete and each.held_out.known.all() for each in fits):
+    if not all(fit.sample.is_full_data and np.isfinite(fit.oof).all() for fit in fits):
         return {}
     estimates = []
-    for model, _, holdout, held_out, _, optimism in fits:
-        rows, scores = holdout.cases.rows, held_out.at(holdout.cases.place)
-        if len(unused := np.setdiff1d(np.arange(len(data)), rows)):
-            both = zip(scores, model.scores_in_blocks(data[unused].X), strict=True)
-            scores = Scores(*map(np.vstack, both)).at(np.argsort(np.r_[rows, unused]))
-        estimates.append(guess := model.family.estimate(scores))
-        if isinstance(model.family, Gaussian):  # misses grow by what choices have gained by chance
-            stretched = guess[rows] + (optimism - 1) * (guess[rows] - holdout.cases.Y)
-            least = guess[rows] / 2 if isinstance(model.family, Poisson) else -np.inf
-            guess[rows] = model.family.within(np.maximum(stretched, least))
-    found = {"loo_predictions_": outcome.answers(np.hstack(estimates))}
-    return found if model.family.regression else found | {"loo_proba_": model.family.mean(scores)}
+    for model, _, sample, oof, optimism in fits:
+        link = model.link
+        scores = np.empty((len(job.data), oof.shape[1]))
+        scores[sample.rows] = oof
+        unused = np.delete(np.arange(len(scores)), sample.rows)
+        if len(unused):
+            scores[unused] = map_rows(model.scores, job.data[unused].X, 512)
+        estimate = link.estimate(scores)
+        if link.is_regression:  # residuals grow by what the choices have gained by chance
+            own = estimate[sample.rows]
+            least = -np.inf if link.loss.is_quadratic else own / 2
+            stretched = np.maximum(own + (optimism - 1) * (own - sample.Y), least)
+            estimate[sample.rows] = link.clip(stretched)
+        estimates.append(estimate)
+    found = {"loo_predictions_": job.target.answers(np.hstack(estimates))}
+    return found if link.is_regression else found | {"loo_proba_": link.mean(scores)}
 
 
-def predicted(models: tuple[Model, ...], outcome: Outcome, X: Array) -> Array:
+def predicted(models: tuple[Model, ...], target: TargetSpec, X: Array) -> Array:
     """Return what ``predict`` does for a block of rows."""
-    return outcome.answers(np.hstack([model.predict(X) for model in models]))
+    return target.answers(np.hstack([model.predict(X) for model in models]))

@@ -1,1 +1,1 @@
-"""Saved models: the container, and what each version of the format keeps in it."""
+"""Saved models: the container, today's format, and the steps from older ones."""

@@ -1,6 +1,6 @@
 """The container: one ``.npz`` of arrays, with a JSON header that says how they fit together.
 
-Nothing is pickled. Only the records that a format lists can be rebuilt, and a SHA-256 digest of
+Nothing is pickled. Only plain values can be rebuilt, and a SHA-256 digest of
 everything catches a file whose parts no longer belong together.
 """
 
@@ -20,9 +20,8 @@ import numpy as np
 
 from .._numerics import Array
 
-Describe = Callable[[Any], tuple[str, dict[str, Any]] | None]  # an object as a record, if it is one
-Builders = Mapping[str, Callable[..., Any]]  # by a record's name, what to call with its fields
-Decode = Callable[[str, Builders], Any]  # rebuilds one entry of the content
+Content = dict[str, Any]
+FilePath = str | os.PathLike[str]
 
 _BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 
@@ -31,64 +30,65 @@ class Unknown(Exception):
     """Something in a sound file that this version has no name for."""
 
 
-def _encode(value: Any, arrays: dict[str, Array], describe: Describe, where: str) -> Any:
-    """Return JSON data. Whatever JSON lacks becomes ``{"type": ..., "value": ...}``."""
+def _encode(value: Any, arrays: dict[int, Array]) -> Any:
+    """Return strict JSON. Whatever that lacks becomes ``{"type": ..., "value": ...}``."""
 
-    def inner(item: Any, name: Any = None) -> Any:
-        return _encode(item, arrays, describe, where if name is None else f"{where}.{name}")
-
-    def tagged(kind: str, content: Any) -> dict[str, Any]:
-        return {"type": kind, "value": content}
+    def tagged(kind: str, content: object) -> Content:
+        return {"type": kind, "value": _encode(content, arrays)}
 
     if isinstance(value, np.generic):
         value = value.item()
-    if value is None or isinstance(value, (bool, int, float, str)):
+    if isinstance(value, float) and not math.isfinite(value):
+        return tagged("float", str(value))
+    if value is None or isinstance(value, (int, float, str)):
         return value
     if isinstance(value, list):
-        return [inner(item, i) for i, item in enumerate(value)]
+        return [_encode(item, arrays) for item in value]
     if isinstance(value, (tuple, range)):
-        return tagged("tuple", inner(list(value)))
+        return tagged("tuple", list(value))
     if isinstance(value, Mapping):
-        return tagged("dict", [[inner(key), inner(item, key)] for key, item in value.items()])
+        if "value" in value or not all(isinstance(key, str) for key in value):
+            return tagged("dict", list(map(list, value.items())))
+        return {key: _encode(item, arrays) for key, item in value.items()}
     if isinstance(value, np.random.Generator):
-        return tagged("Generator", inner(value.bit_generator.state))
+        return tagged("Generator", value.bit_generator.state)
     if isinstance(value, np.random.RandomState):
-        return tagged("RandomState", inner(value.get_state(legacy=False)))
-    if record := describe(value):
-        return tagged(record[0], {name: inner(item, name) for name, item in record[1].items()})
+        return tagged("RandomState", value.get_state(legacy=False))
     if hasattr(value, "__array__"):
-        if (array := np.asarray(value)).dtype.kind in "OT":  # these hold pointers
-            return tagged("objects" if array.dtype == object else "strings", inner(array.tolist()))
-        arrays[where] = array
-        return tagged("array", where)
+        array = np.asarray(value)
+        if array.dtype.kind in "OT":  # these hold pointers
+            return tagged("objects" if array.dtype == object else "strings", array.tolist())
+        arrays[id(array)] = array  # so that parts which share an array write it once
+        return tagged("array", str(list(arrays).index(id(array))))
     what = "a callable" if callable(value) else f"a {type(value).__name__}"
     raise ValueError(
-        f"Cannot save {where}: it is {what}, and a saved model holds only data, never code. Use "
-        "a named kernel or 'precomputed', or pickle the model."
+        f"Cannot save this model: it holds {what}, and a saved model holds only data, never code. "
+        "Use a named kernel or 'precomputed', or pickle the model."
     )
 
 
-def _decode(data: Any, arrays: Mapping[str, Array], records: Builders) -> Any:
-    def inner(item: Any) -> Any:
-        return _decode(item, arrays, records)
-
+def _decode(data: Any, arrays: Mapping[str, Array]) -> Any:
+    if isinstance(data, list):
+        return [_decode(item, arrays) for item in data]
     if not isinstance(data, dict):
-        return [inner(item) for item in data] if isinstance(data, list) else data
-    kind, content = data["type"], data["value"]
-    if kind == "array":
-        return arrays[content]
-    if kind in records:
-        return records[kind](**{name: inner(item) for name, item in content.items()})
-    if kind in ("Generator", "RandomState"):
-        state = inner(content)
-        bits = getattr(np.random, _BIT_GENERATORS[_BIT_GENERATORS.index(state["bit_generator"])])()
-        bits.state = state
-        return getattr(np.random, kind)(bits)
-    if kind in ("objects", "strings"):
-        return np.array(inner(content), dtype=object if kind == "objects" else "T")
-    if kind not in ("tuple", "dict"):
-        raise Unknown(f"the record {kind!r}")
-    return (tuple if kind == "tuple" else dict)(inner(content))
+        return data
+    if "value" not in data:
+        return {key: _decode(item, arrays) for key, item in data.items()}
+    kind = data["type"]
+    content = _decode(data["value"], arrays)
+    match kind:
+        case "array":
+            return arrays[content]
+        case "objects" | "strings":
+            return np.array(content, dtype=object if kind == "objects" else "T")
+        case "Generator" | "RandomState":
+            name = _BIT_GENERATORS[_BIT_GENERATORS.index(content["bit_generator"])]
+            bits = getattr(np.random, name)()
+            bits.state = content
+            return getattr(np.random, kind)(bits)
+        case "float" | "tuple" | "dict":
+            return {"float": float, "tuple": tuple, "dict": dict}[kind](content)
+    return content | {"record": kind}  # formats 1 to 3 tagged their records too
 
 
 def _digest(content: Any, arrays: Mapping[str, Array]) -> str:
@@ -99,19 +99,22 @@ def _digest(content: Any, arrays: Mapping[str, Array]) -> str:
     return digest.hexdigest()
 
 
-def write(path: Any, version: int, content: dict[str, Any], describe: Describe) -> None:
+def write(path: FilePath, version: int, content: Content) -> None:
     """Write to a temporary file beside `path`, and rename it only when it is whole."""
-    arrays: dict[str, Any] = {}
-    encoded = {name: _encode(value, arrays, describe, name) for name, value in content.items()}
+    found: dict[int, Array] = {}
+    encoded = _encode(content, found)
+    arrays: Content = {str(number): array for number, array in enumerate(found.values())}
     header = {"format": "minlearn", "format_version": version, "content": encoded}
     arrays["header"] = np.array(json.dumps(header | {"sha256": _digest(encoded, arrays)}))
+
     target = Path(os.path.realpath(path))
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {path}: create the folder {target.parent} first.")
     if os.path.exists(path) and not os.path.isfile(path):
         error = IsADirectoryError if os.path.isdir(path) else OSError
         raise error(f"Cannot save to {path}: it is a folder, a pipe or a device. Name a file.")
-    temporary, replacing = target.with_name(f".{uuid.uuid4().hex}.tmp"), target.exists()
+    temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    replacing = target.exists()
     # The file that it replaces may be private, so the copy is until it has that file's mode.
     opener = partial(os.open, mode=0o600 if replacing else 0o666)
     try:
@@ -129,21 +132,22 @@ def write(path: Any, version: int, content: dict[str, Any], describe: Describe) 
             temporary.unlink()
 
 
-def damaged(path: Any, cause: object) -> ValueError:
+def damaged(path: FilePath, cause: object) -> ValueError:
     """Return the error for a file that cannot be trusted."""
     return ValueError(
         f"{path} is damaged or inconsistent ({cause}). Restore it from a copy, or save it again."
     )
 
 
-def newer(path: Any, novelty: str) -> ValueError:
+def newer(path: FilePath, novelty: str) -> ValueError:
     """Return the error for a sound file that holds something unknown."""
     return ValueError(f"{path} has {novelty}, which is newer than this minlearn. Upgrade minlearn.")
 
 
 def _arrays(file: BinaryIO) -> dict[str, Array]:
     """Read the members, unless they claim more bytes than the file has."""
-    room, arrays = os.fstat(file.fileno()).st_size, {}
+    room = os.fstat(file.fileno()).st_size
+    arrays = {}
     with zipfile.ZipFile(file) as members:
         if sum(member.file_size for member in members.infolist()) > room:
             raise ValueError("it is compressed, and minlearn writes no compressed files")
@@ -158,8 +162,8 @@ def _arrays(file: BinaryIO) -> dict[str, Array]:
     return arrays
 
 
-def read(path: Any, newest: int) -> tuple[int, Decode]:
-    """Return the file's version, and the function that rebuilds its content."""
+def read(path: FilePath, newest: int) -> tuple[int, Callable[[], Content]]:
+    """Return the file's version, and the function that decodes its content."""
     foreign = ValueError(f"{path} is not a minlearn model. Pass a file written by minlearn.save.")
     with open(path, "rb") as file:
         if file.read(2) not in (b"PK", b"P", b""):
@@ -179,4 +183,4 @@ def read(path: Any, newest: int) -> tuple[int, Decode]:
     content: Any = header.get("content")
     if header.get("sha256") != _digest(content, arrays):
         raise damaged(path, "its header and arrays do not match its checksum")
-    return version, lambda key, records: _decode(content[key], arrays, records)
+    return version, partial(_decode, content, arrays)

@@ -51,34 +51,38 @@ def _distance(x: Array, z: Array) -> float:
 
 @compiled
 def _assign(
-    start: int, stop: int, X: Array, centers: Array, neighbors: Array, gaps: Array, moved: Array,
-    drift: Array, old: Array, labels: Array, upper: Array, lower: Array,
+    start: int, stop: int, X: Array, centers: Array, neighbors: Array, spacings: Array,
+    moved: Array, drift: Array, old: Array, labels: Array, upper: Array, lower: Array,
 ) -> None:  # fmt: skip
     for i in range(start, stop):
         own = labels[i] = old[i]
         reach = upper[i] + moved[own]
         # Centres among the neighbours moved by at most drift[own]; the others are far away.
-        floor = min(lower[i] - drift[own], gaps[own, -1] - reach)
-        floor = max(floor, lower[i] - drift[-1], gaps[own, 0] - reach)
+        floor = min(lower[i] - drift[own], spacings[own, -1] - reach)
+        floor = max(floor, lower[i] - drift[-1], spacings[own, 0] - reach)
         if reach * _SLACK >= floor:
             reach = _distance(X[i], centers[own])
         if reach * _SLACK >= floor:
-            if gaps[own, -1] <= 2 * reach * _SLACK:
+            if spacings[own, -1] <= 2 * reach * _SLACK:
                 labels[i] = _UNDECIDED
                 continue
-            radius, floor = reach, math.inf
-            for place in range(gaps.shape[1]):
-                bound = gaps[own, place] - radius  # for this centre and all later ones
-                if bound > floor or bound > 2 * reach or place == neighbors.shape[1]:
+            radius = reach
+            floor = math.inf
+            for rank in range(spacings.shape[1]):
+                bound = spacings[own, rank] - radius  # for this centre and all later ones
+                if bound > floor or bound > 2 * reach or rank == neighbors.shape[1]:
                     floor = min(floor, bound)
                     break
-                other = neighbors[own, place]
+                other = neighbors[own, rank]
                 distance = _distance(X[i], centers[other])
                 if distance < reach or (distance == reach and other < labels[i]):
-                    labels[i], reach, floor = other, distance, reach
+                    floor = reach
+                    reach = distance
+                    labels[i] = other
                 else:
                     floor = min(floor, distance)
-        upper[i], lower[i] = reach, floor
+        upper[i] = reach
+        lower[i] = floor
 
 
 @driver
@@ -93,15 +97,21 @@ def _two_nearest(
     start: int, stop: int, squared: Array, rows: Array, labels: Array, upper: Array, lower: Array
 ) -> None:
     for i in range(start, stop):
-        best, first, second = 0, math.inf, math.inf
+        best = 0
+        first = math.inf
+        second = math.inf
         for j in range(squared.shape[1]):
             value = squared[i, j]
             if value < second:
                 if value < first:
-                    best, first, second = j, value, first
+                    second = first
+                    first = value
+                    best = j
                 else:
                     second = value
-        labels[rows[i]], upper[rows[i]], lower[rows[i]] = best, math.sqrt(first), math.sqrt(second)
+        labels[rows[i]] = best
+        upper[rows[i]] = math.sqrt(first)
+        lower[rows[i]] = math.sqrt(second)
 
 
 @driver
@@ -157,8 +167,8 @@ def _neighborhoods(centers: Array) -> tuple[Array, Array]:
 
 def squared_errors(X: Array, centers: Array, labels: Array) -> Array:
     """Return each row's squared distance to its own centre."""
-    gaps = (X[rows] - centers.take(labels[rows], axis=0) for rows in blocks(*X.shape))
-    return np.concatenate(list(map(linalg.squared_norms, gaps)))
+    offsets = (X[rows] - centers.take(labels[rows], axis=0) for rows in blocks(*X.shape))
+    return np.concatenate(list(map(linalg.squared_norms, offsets)))
 
 
 def _restart_empty(X: Array, weights: Array, centers: Array, labels: Array, empty: Array) -> bool:
@@ -173,7 +183,9 @@ def _restart_empty(X: Array, weights: Array, centers: Array, labels: Array, empt
 
 def lloyd(X: Array, weights: Array, centers: Array, max_iter: int, tolerance: float) -> Clustering:
     """Iterate until no row changes cluster, or the centres' squared moves sum to `tolerance`."""
-    X, weights, origin = frozen(X), frozen(weights), frozen(X[0].astype(np.float64))
+    origin = frozen(X[0].astype(np.float64))
+    weights = frozen(weights)
+    X = frozen(X)
     sums = np.zeros((len(centers), X.shape[1] + 1))  # of w (x − origin), and of w
     counts = np.zeros(len(centers), dtype=np.int64)
     labels, upper, lower = nearest(X, centers)
@@ -183,7 +195,8 @@ def lloyd(X: Array, weights: Array, centers: Array, max_iter: int, tolerance: fl
         n_iter += 1
         changed = _transfer(X, weights, origin, frozen(old), frozen(labels), sums, counts)
         filled = (counts > 0) & (sums[:, -1] > 0)
-        previous, centers = centers, centers.copy()
+        previous = centers
+        centers = centers.copy()
         centers[filled] = origin + sums[filled, :-1] / sums[filled, -1:]
         sums[counts == 0] = 0.0
         restarted = not filled.all() and _restart_empty(
@@ -193,10 +206,10 @@ def lloyd(X: Array, weights: Array, centers: Array, max_iter: int, tolerance: fl
             break
 
         moved = np.linalg.norm(centers - previous, axis=1)
-        neighbors, gaps = _neighborhoods(centers)
+        neighbors, spacings = _neighborhoods(centers)
         drift = np.append(moved[neighbors].max(axis=1, initial=0.0), moved.max())
         old, labels = labels, old
-        inputs = (X, centers, neighbors, gaps, moved, drift, old)
+        inputs = (X, centers, neighbors, spacings, moved, drift, old)
         run(_assign, _assign_all, len(X), 60 + 4 * X.shape[1], inputs, (labels, upper, lower))
         _search(X, centers, np.flatnonzero(labels == _UNDECIDED), (labels, upper, lower))
         if not restarted and np.sum(moved**2) <= tolerance:
@@ -208,10 +221,14 @@ def lloyd(X: Array, weights: Array, centers: Array, max_iter: int, tolerance: fl
 def seed(X: Array, weights: Array, k: int, rng: np.random.Generator) -> Array:
     """Choose k rows by greedy k-means++ (Arthur and Vassilvitskii, 2007), from a sample if many."""
     rows = np.flatnonzero(weights > 0)
-    if len(rows) > (most := max(_SEEDING_ROWS, 10 * k)):
+    most = max(_SEEDING_ROWS, 10 * k)
+    if len(rows) > most:
         rows = np.sort(rng.choice(rows, most, replace=False))
-    X, weights = np.asarray(X[rows], dtype=np.float64), weights[rows]
-    closest, chances, picks = np.full(len(X), np.inf), weights, []
+    X = np.asarray(X[rows], dtype=np.float64)
+    weights = weights[rows]
+    closest = np.full(len(X), np.inf)
+    chances = weights
+    picks = []
     for turn in range(k):
         cumulative = np.cumsum(chances)
         draws = rng.random(2 + int(math.log(k)) if turn else 1) * cumulative[-1]
@@ -236,7 +253,7 @@ def best(runs: Iterable[Clustering]) -> Clustering:
 
 
 def kmeans(X: Array, weights: Array, k: int, rng: np.random.Generator, n_init: int) -> Clustering:
-    """Return the best of `n_init` runs, as the models use it to place references."""
+    """Return the best of `n_init` runs, as the models use it to rank references."""
     tolerance = 1e-4 * mean_variance(X)
     runs = (lloyd(X, weights, seed(X, weights, k, rng), 100, tolerance) for _ in range(n_init))
     return best(runs)

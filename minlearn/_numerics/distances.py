@@ -36,16 +36,13 @@ class Profile(NamedTuple):
     norm: int
     shape: int
     power: int  # gamma's unit is 1 / length to this power
-    slope: Callable[[Array], Array]  # k′(r) at gamma = 1
 
 
 KERNELS = {
-    "rbf": Profile(SQUARES, EXPONENTIAL, 2, lambda r: -2 * r * np.exp(-(r**2))),
-    "laplacian": Profile(ABSOLUTES, EXPONENTIAL, 1, lambda r: -np.exp(-r)),
-    "matern32": Profile(SQUARES, MATERN32, 1, lambda r: -3 * r * np.exp(-(3**0.5) * r)),
-    "matern52": Profile(
-        SQUARES, MATERN52, 1, lambda r: -5 / 3 * r * (1 + 5**0.5 * r) * np.exp(-(5**0.5) * r)
-    ),
+    "rbf": Profile(SQUARES, EXPONENTIAL, 2),
+    "laplacian": Profile(ABSOLUTES, EXPONENTIAL, 1),
+    "matern32": Profile(SQUARES, MATERN32, 1),
+    "matern52": Profile(SQUARES, MATERN52, 1),
 }
 
 
@@ -91,17 +88,32 @@ def _combine(x: Array, y: Array, tile: Array, width: int, norm: int, p: Array, q
         p[j] = q[j] = 0.0
     done = len(x) - len(x) % 4 if norm == SQUARES else 0
     for f in range(0, done, 4):
-        x0, x1, x2, x3 = x[f], x[f + 1], x[f + 2], x[f + 3]
-        y0, y1, y2, y3 = y[f], y[f + 1], y[f + 2], y[f + 3]
-        t0, t1, t2, t3 = tile[f], tile[f + 1], tile[f + 2], tile[f + 3]
+        x0 = x[f]
+        x1 = x[f + 1]
+        x2 = x[f + 2]
+        x3 = x[f + 3]
+        y0 = y[f]
+        y1 = y[f + 1]
+        y2 = y[f + 2]
+        y3 = y[f + 3]
+        t0 = tile[f]
+        t1 = tile[f + 1]
+        t2 = tile[f + 2]
+        t3 = tile[f + 3]
         for j in range(width):
-            a, b, c, d = t0[j], t1[j], t2[j], t3[j]
+            a = t0[j]
+            b = t1[j]
+            c = t2[j]
+            d = t3[j]
             p[j] += (x0 - a) ** 2 + (x1 - b) ** 2 + (x2 - c) ** 2 + (x3 - d) ** 2
             q[j] += (y0 - a) ** 2 + (y1 - b) ** 2 + (y2 - c) ** 2 + (y3 - d) ** 2
     for f in range(done, len(x)):
-        x0, y0, t0 = x[f], y[f], tile[f]
+        x0 = x[f]
+        y0 = y[f]
+        t0 = tile[f]
         for j in range(width):
-            a, b = abs(x0 - t0[j]), abs(y0 - t0[j])
+            a = abs(x0 - t0[j])
+            b = abs(y0 - t0[j])
             if norm == SQUARES:
                 p[j] += a * a
                 q[j] += b * b
@@ -116,15 +128,28 @@ def _combine(x: Array, y: Array, tile: Array, width: int, norm: int, p: Array, q
 @compiled
 def _multiply(values: Array, width: int, coef: Array, sums: Array) -> None:
     """Add four rows of values times a tile of coefficients to `sums`, three targets at a time."""
-    p, q, r, s = values[0], values[1], values[2], values[3]
+    p = values[0]
+    q = values[1]
+    r = values[2]
+    s = values[3]
     for t in range(0, len(coef), 3):
-        u, v, w = coef[t], coef[t + 1], coef[t + 2]
+        u = coef[t]
+        v = coef[t + 1]
+        w = coef[t + 2]
         pu = qu = ru = su = pv = qv = rv = sv = pw = qw = rw = sw = 0.0
         for j in range(width):
-            pu, pv, pw = pu + p[j] * u[j], pv + p[j] * v[j], pw + p[j] * w[j]
-            qu, qv, qw = qu + q[j] * u[j], qv + q[j] * v[j], qw + q[j] * w[j]
-            ru, rv, rw = ru + r[j] * u[j], rv + r[j] * v[j], rw + r[j] * w[j]
-            su, sv, sw = su + s[j] * u[j], sv + s[j] * v[j], sw + s[j] * w[j]
+            pu = pu + p[j] * u[j]
+            pv = pv + p[j] * v[j]
+            pw = pw + p[j] * w[j]
+            qu = qu + q[j] * u[j]
+            qv = qv + q[j] * v[j]
+            qw = qw + q[j] * w[j]
+            ru = ru + r[j] * u[j]
+            rv = rv + r[j] * v[j]
+            rw = rw + r[j] * w[j]
+            su = su + s[j] * u[j]
+            sv = sv + s[j] * v[j]
+            sw = sw + s[j] * w[j]
         for row, totals in enumerate(((pu, pv, pw), (qu, qv, qw), (ru, rv, rw), (su, sv, sw))):
             for k in range(3):
                 sums[row, t + k] += totals[k]
@@ -135,7 +160,8 @@ def _sweep(
     start: int, stop: int, X: Array, tiles: Array, count: int, norm: int, shape: int,
     gamma: float, lower: bool, coef: Array, out: Array,
 ) -> None:  # fmt: skip
-    values, sums = np.empty((4, _TILE)), np.empty((4, coef.shape[1]))
+    values = np.empty((4, _TILE))
+    sums = np.empty((4, coef.shape[1]))
     for i in range(start, stop, 4):
         n_rows = min(4, stop - i)  # a short group repeats its last row
         for row in range(4):
@@ -144,7 +170,8 @@ def _sweep(
         for first in range(0, min(i + 4, count) if lower else count, _TILE):
             width = min(_TILE, count - first)
             for row in range(0, 4, 2):
-                x, y = X[min(i + row, stop - 1)], X[min(i + row + 1, stop - 1)]
+                x = X[min(i + row, stop - 1)]
+                y = X[min(i + row + 1, stop - 1)]
                 _combine(x, y, tiles[first // _TILE], width, norm, values[row], values[row + 1])
             for row in range(4):
                 _profile(values[row], width, shape, gamma)
@@ -152,7 +179,8 @@ def _sweep(
                 _multiply(values, width, coef[first // _TILE], sums)
             else:
                 for row in range(n_rows):
-                    source, target = values[row], out[i + row, first:]
+                    source = values[row]
+                    target = out[i + row, first:]
                     for j in range(width):
                         target[j] = source[j]
         for row in range(n_rows):
@@ -174,7 +202,9 @@ def _finish(
 ) -> None:  # fmt: skip
     """Turn −2x·z into kernel values, measuring again where the sum cancelled."""
     for i in range(start, stop):
-        row, own, cancelled = out[i], x_norms[i], 0
+        row = out[i]
+        own = x_norms[i]
+        cancelled = 0
         for j in range(len(Z)):
             row[j] += own + z_norms[j]
             cancelled += row[j] <= 1e-3 * (own + z_norms[j])
@@ -226,7 +256,8 @@ def fill(X: Array, Z: Array, form: Form, lower: bool = False, before_blas: bool 
         run(_sweep, _sweep_all, len(X), cost, inputs, (out,), before_blas)
         return out
     center = Z.mean(axis=0)
-    centered_x, centered_z = X - center, Z - center
+    centered_x = X - center
+    centered_z = Z - center
     out = linalg.matmul(centered_x, centered_z.T, scale=-2.0)
     norms = linalg.squared_norms(centered_x), linalg.squared_norms(centered_z)
     arguments = (X, Z, *norms, form.shape, form.gamma)
@@ -275,5 +306,6 @@ def directions(X: Array) -> Array:
 def distance_matrix(X: Array, Z: Array, metric: str = "euclidean") -> Array:
     """Return the (n, K) distances under one of `METRICS`."""
     if metric == "cosine":
-        X, Z = directions(X), directions(Z)
+        X = directions(X)
+        Z = directions(Z)
     return fill(X, Z, METRICS[metric])

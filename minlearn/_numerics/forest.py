@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._records import record
 from . import Array, threads
 from .dispatch import compiled, frozen
 from .memory import spans
@@ -13,6 +14,7 @@ from .neighbors import partitioned
 _DIRECTION_ROWS = 128  # of a node; a rough direction is wanted, so that the trees differ
 
 
+@record("forest", "roots directions thresholds children members edges")
 @dataclass(frozen=True)
 class Forest:
     """Nodes are numbered from 0. A child below 0 is the leaf ``~child``."""
@@ -31,23 +33,27 @@ class Forest:
         rng = np.random.default_rng(seed)
         directions = rng.normal(size=(n_trees * (n_leaves - 1), E.shape[1]))
         picks = rng.integers(2**31, size=(len(directions), _DIRECTION_ROWS), dtype=np.int32)
-        thresholds, children = np.empty(len(directions)), np.empty((len(directions), 2), np.intp)
+        thresholds = np.empty(len(directions))
+        children = np.empty((len(directions), 2), np.intp)
         members = np.tile(np.arange(len(E), dtype=np.int32), n_trees)
         edges = np.arange(n_trees * n_leaves + 1, dtype=np.int64) * len(E) // n_leaves
 
         def split(jobs: list[tuple[int, int]]) -> list[tuple[int, int]]:
             """Share the rows of each run of leaves first:stop between its two halves."""
             firsts, stops = edges[np.transpose(jobs)][:, :, None]
-            nodes, halves = [node(*job) for job in jobs], []
+            nodes = [node(*job) for job in jobs]
+            halves = []
             some = E.take(members[firsts + picks[nodes] % (stops - firsts)], axis=0)
             directions[nodes] = _leading(some, directions[nodes])
             for at, (first, stop) in zip(nodes, jobs, strict=True):
                 middle = (first + stop) // 2
-                rows, cut = members[edges[first] : edges[stop]], edges[middle] - edges[first]
+                rows = members[edges[first] : edges[stop]]
+                cut = edges[middle] - edges[first]
                 along = np.einsum("ij,j->i", E.take(rows, axis=0), directions[at])
                 order = partitioned(along, cut)
                 thresholds[at] = (along[order[:cut]].max() + along[order[cut:]].min()) / 2
-                children[at], rows[:] = (node(first, middle), node(middle, stop)), rows[order]
+                children[at] = (node(first, middle), node(middle, stop))
+                rows[:] = rows[order]
                 halves += [(a, b) for a, b in ((first, middle), (middle, stop)) if b - a > 1]
             return halves
 
@@ -60,7 +66,7 @@ class Forest:
         while jobs:
             shares = [jobs[part] for part in spans(len(jobs), min(math.ceil(len(jobs) / 4), 64))]
             large = len(E) * n_trees > 2000 * len(jobs)
-            jobs = [job for halves in threads.each(split, shares, large) for job in halves]
+            jobs = [job for halves in threads.parallel_map(split, shares, large) for job in halves]
         return cls(roots, directions, thresholds, children, members, edges)
 
     def rows(self, leaf: int) -> Array:
@@ -78,12 +84,14 @@ class Forest:
 
     def table(self, leaves: Array) -> Array:
         """Return the (leaves, size) rows of some leaves; the smaller ones are padded with any."""
-        starts, stops = self.edges[leaves], self.edges[leaves + 1]
+        starts = self.edges[leaves]
+        stops = self.edges[leaves + 1]
         return self.members.take(starts[:, None] + np.arange((stops - starts).max()), mode="clip")
 
     def answers(self, leaves: Array, K: Array, coef: Array, nugget: float) -> tuple[Array, Array]:
         """Return each row's expansion in its leaf, and its `closeness`, from −δ to the `table`."""
-        sums, powers = np.zeros((len(K), coef.shape[1])), np.empty(len(K))
+        sums = np.zeros((len(K), coef.shape[1]))
+        powers = np.empty(len(K))
         bounds = self.edges[leaves], self.edges[leaves + 1]
         _answers(*map(frozen, (*bounds, K, coef)), nugget, sums, powers)
         return sums, np.sqrt(powers) + 1e-300
@@ -104,7 +112,8 @@ def _answers(
     starts: Array, stops: Array, K: Array, coef: Array, nugget: float, sums: Array, powers: Array
 ) -> None:
     for i in range(len(K)):
-        own, total = coef[starts[i] : stops[i]], 0.0
+        own = coef[starts[i] : stops[i]]
+        total = 0.0
         for j in range(len(own)):
             total += (nugget - K[i, j]) ** -4
         powers[i] = total
@@ -131,5 +140,6 @@ def closeness(K: Array, nugget: float, groups: Array) -> Array:
 
     It is √Σδ⁻⁴, and stands in for a power of 1 / variance, which would need the leaf's factor.
     """
-    _powers_within(frozen(K), nugget, frozen(groups), powers := np.empty(len(K)))
+    powers = np.empty(len(K))
+    _powers_within(frozen(K), nugget, frozen(groups), powers)
     return np.sqrt(powers) + 1e-300

@@ -1,4 +1,4 @@
-"""The learned distance, a sum of five terms, and its slopes in all of its weights.
+"""The learned distance, a sum of five terms, and its gradient in all of its weights.
 
 With Δ = min(|x − z|, cap) in each column, r = √(Σ w Δ²) and ℓ = Σ b Δ:
 
@@ -24,22 +24,39 @@ _ROWS = 32  # per thread and turn; they share a tile while it is in cache
 @compiled
 def _measure(x: Array, tile: Array, width: int, weights: Array, n_full: int, sums: Array) -> None:
     """Sum r², ℓ and the last two terms from the row x to a tile, into the rows of `sums`."""
-    squares, lengths, rest = sums[0], sums[1], sums[2]
+    squares = sums[0]
+    lengths = sums[1]
+    rest = sums[2]
     for j in range(width):
         squares[j] = lengths[j] = rest[j] = 0.0
     for f in range(0, n_full, 2):  # two columns a pass; an odd one is paired with a cap of 0
         g = min(f + 1, n_full - 1)
-        u, w, b, c, d = x[f], weights[0, f], weights[1, f], weights[2, f], weights[3, f]
-        U, W, B, C, D = x[g], weights[0, g], weights[1, g], weights[2, g], weights[3, g]
-        one, other, cap, CAP = tile[f], tile[g], weights[4, f], weights[4, g] if g > f else 0.0
+        u = x[f]
+        w = weights[0, f]
+        b = weights[1, f]
+        c = weights[2, f]
+        d = weights[3, f]
+        U = x[g]
+        W = weights[0, g]
+        B = weights[1, g]
+        C = weights[2, g]
+        D = weights[3, g]
+        one = tile[f]
+        other = tile[g]
+        cap = weights[4, f]
+        CAP = weights[4, g] if g > f else 0.0
         for j in range(width):
-            p, q = abs(u - one[j]), abs(U - other[j])
-            p, q = p if p < cap else cap, q if q < CAP else CAP
+            p = abs(u - one[j])
+            q = abs(U - other[j])
+            p = p if p < cap else cap
+            q = q if q < CAP else CAP
             squares[j] += w * (p * p) + W * (q * q)
             lengths[j] += b * p + B * q
             rest[j] += (c + d * p) * p + (C + D * q) * q
     for f in range(n_full, len(x)):
-        u, w, one = x[f], weights[0, f], tile[f]
+        u = x[f]
+        w = weights[0, f]
+        one = tile[f]
         for j in range(width):
             squares[j] += w * (u - one[j]) ** 2
 
@@ -50,27 +67,36 @@ def _fill(
     out: Array,
 ) -> None:  # fmt: skip
     """Write −δ to ``out[0]``; and r, e^−ℓ and e⁻ʳ to the other planes, if there are any."""
-    size, n_full = tiles.shape[2], X.shape[1]
+    size = tiles.shape[2]
+    n_full = X.shape[1]
     while n_full and weights[1, n_full - 1] + weights[2, n_full - 1] + weights[3, n_full - 1] == 0:
         if weights[4, n_full - 1] < np.inf:
             break
         n_full -= 1  # the last columns may be numbers that only r uses, which are cheaper
-    sums, a1, a2, a3 = np.empty((3, size)), amplitudes[0], amplitudes[1], amplitudes[2]
-    r, flat, rest = sums[0], sums[1], sums[2]
+    sums = np.empty((3, size))
+    a1 = amplitudes[0]
+    a2 = amplitudes[1]
+    a3 = amplitudes[2]
+    r = sums[0]
+    flat = sums[1]
+    rest = sums[2]
     for block in range(start, stop, _ROWS):
         for t in range(len(tiles)):
             for i in range(block, min(block + _ROWS, stop)):
                 width = min(size, (i + 1 if lower else out.shape[2]) - t * size)
                 _measure(X[i], tiles[t], width, weights, n_full, sums)
                 for j in range(width):
-                    r[j], flat[j] = math.sqrt(r[j]), decay(flat[j])
+                    r[j] = math.sqrt(r[j])
+                    flat[j] = decay(flat[j])
                 target = out[0, i, t * size :]
                 for j in range(width):
                     near = decay(r[j])
                     value = a1 * ((1 + r[j]) * near - 1) + a2 * (near - 1) + a3 * (flat[j] - 1)
-                    target[j], rest[j] = value - rest[j], near
+                    target[j] = value - rest[j]
+                    rest[j] = near
                 for plane in range(1, len(out)):
-                    target, kept = out[plane, i, t * size :], sums[plane - 1]
+                    target = out[plane, i, t * size :]
+                    kept = sums[plane - 1]
                     for j in range(width):
                         target[j] = kept[j]
 
@@ -86,7 +112,8 @@ def fill(
     X: Array, tiles: Array, weights: Array, amplitudes: Array, lower: bool, out: Array
 ) -> Array:
     """Fill `out`, of shape (1 or 4, n, K), and return its first plane: −δ to `tiled` references."""
-    inputs, cost = (X, tiles, weights, amplitudes, lower), out.shape[2] * (3 * X.shape[1] + 20)
+    inputs = (X, tiles, weights, amplitudes, lower)
+    cost = out.shape[2] * (3 * X.shape[1] + 20)
     run(_fill, _fill_all, len(X), cost, inputs, (out,), before_blas=True)
     return out[0]
 
@@ -107,30 +134,43 @@ def fill_runs(X: Array, edges: Array, Z: Array, weights: Array, amplitudes: Arra
 
 
 @compiled
-def _slopes(
+def _gradient(
     Zt: Array, caps: Array, amplitudes: Array, M: Array, planes: Array, by_weight: Array,
     by_amplitude: Array,
 ) -> None:  # fmt: skip
-    work, a1, a2, a3 = np.empty((2, len(M))), amplitudes[0], amplitudes[1], amplitudes[2]
-    radial, tree = work[0], work[1]
+    work = np.empty((2, len(M)))
+    a1 = amplitudes[0]
+    a2 = amplitudes[1]
+    a3 = amplitudes[2]
+    radial = work[0]
+    tree = work[1]
     for i in range(len(M)):
         s1 = s2 = s3 = 0.0
         for j in range(i):
-            m, r, flat, near = M[i, j], planes[1, i, j], planes[2, i, j], planes[3, i, j]
+            m = M[i, j]
+            r = planes[1, i, j]
+            flat = planes[2, i, j]
+            near = planes[3, i, j]
             # Where r is rounding, so is every Δ² that this multiplies: the floor keeps it at 0.
-            radial[j], tree[j] = m * near * (a1 + a2 / (r + 1e-12)) / 2, m * a3 * flat
-            s1, s2, s3 = s1 + m * (1 - (1 + r) * near), s2 + m * (1 - near), s3 + m * (1 - flat)
+            radial[j] = m * near * (a1 + a2 / (r + 1e-12)) / 2
+            tree[j] = m * a3 * flat
+            s1 = s1 + m * (1 - (1 + r) * near)
+            s2 = s2 + m * (1 - near)
+            s3 = s3 + m * (1 - flat)
         by_amplitude[0] += s1
         by_amplitude[1] += s2
         by_amplitude[2] += s3
         for f in range(len(Zt)):
-            x, cap = Zt[f, i], caps[f]
+            x = Zt[f, i]
+            cap = caps[f]
             w = b = c = d = 0.0
             for j in range(i):
                 p = abs(x - Zt[f, j])
                 p = p if p < cap else cap
-                w, b = w + radial[j] * (p * p), b + tree[j] * p
-                c, d = c + M[i, j] * p, d + M[i, j] * (p * p)
+                w = w + radial[j] * (p * p)
+                b = b + tree[j] * p
+                c = c + M[i, j] * p
+                d = d + M[i, j] * (p * p)
             by_weight[0, f] += w
             by_weight[1, f] += b
             by_weight[2, f] += c
@@ -141,16 +181,18 @@ class Pairs:
     """All the pairs among a few hundred rows, measured under one set of weights after another."""
 
     def __init__(self, Z: Array) -> None:
-        self.Z, self.Zt, self.tiles = frozen(Z), frozen(Z.T), frozen(tiled(Z))
+        self.Z = frozen(Z)
+        self.Zt = frozen(Z.T)
+        self.tiles = frozen(tiled(Z))
 
     def measure(self, weights: Array, amplitudes: Array) -> Array:
-        """Return the lower triangle of −δ, and keep the parts that its slopes need."""
+        """Return the lower triangle of −δ, and keep the parts that its gradient needs."""
         self.planes = np.empty((4, len(self.Z), len(self.Z)))
         self.planes[0] = 0.0
         return fill(self.Z, self.tiles, weights, amplitudes, True, self.planes)
 
-    def slopes(self, weights: Array, amplitudes: Array, M: Array) -> tuple[Array, Array]:
-        """Return the slopes of Σ_{j<i} Mᵢⱼ δᵢⱼ in w, b, c, d and in a, just after `measure`."""
+    def gradient(self, weights: Array, amplitudes: Array, M: Array) -> tuple[Array, Array]:
+        """Return the gradient of Σ_{j<i} Mᵢⱼ δᵢⱼ in w, b, c, d and in a, just after `measure`."""
         out = np.zeros((4, len(self.Zt))), np.zeros(3)
-        _slopes(self.Zt, *map(frozen, (weights[4], amplitudes, M, self.planes)), *out)
+        _gradient(self.Zt, *map(frozen, (weights[4], amplitudes, M, self.planes)), *out)
         return out

@@ -32,7 +32,8 @@ _ABOVE = ~np.tri(128, dtype=bool)  # the diagonal, in a tile that is transposed 
 def address(name: str) -> int:
     """Find a routine of scipy's BLAS or LAPACK."""
     library = cython_lapack if name in ("dpotrf", "dtrtri", "dlauum") else cython_blas
-    if "int *" not in (signature := repr(library.__pyx_capi__[name])) or "int64" in signature:
+    signature = repr(library.__pyx_capi__[name])
+    if "int *" not in signature or "int64" in signature:
         raise RuntimeError(
             "This scipy was built with 64-bit LAPACK integers, and minlearn needs the usual 32-bit "
             "ones. Install scipy's wheel from PyPI, or its package from conda-forge."
@@ -84,13 +85,15 @@ def _operand(A: Array) -> tuple[Array, str]:
 
 def matmul(A: Array, B: Array, add_to: Array | None = None, scale: float = 1.0) -> Array:
     """Return ``scale * A @ B``, or add it in place to `add_to`."""
-    (n, k), m = A.shape, B.shape[1]
+    n, k = A.shape
+    m = B.shape[1]
     out = np.empty((n, m)) if add_to is None else add_to
     if B.shape[0] != k or out.shape != (n, m):
         raise ValueError(f"Cannot multiply shapes {A.shape} and {B.shape} into {out.shape}.")
     if n * k * m <= _TINY and add_to is None:
         return np.multiply(np.einsum("ik,km->im", A, B), scale, out=out)
-    scale, keep = float(scale), 0.0 if add_to is None else 1.0
+    scale = float(scale)
+    keep = 0.0 if add_to is None else 1.0
     if k and (n == 1 or m == 1) and out.flags.c_contiguous:  # gemm would repack the matrix
         matrix, flag = _operand(B if n == 1 else A.T)
         vector = np.ascontiguousarray(A if n == 1 else B, dtype=np.float64).ravel()
@@ -102,12 +105,6 @@ def matmul(A: Array, B: Array, add_to: Array | None = None, scale: float = 1.0) 
         part = out[rows]
         # Fortran sees every matrix transposed, so ask it for BᵀAᵀ.
         _call("dgemm", right_flag, left_flag, m, len(part), k, scale, right, left, keep, part)
-    return out
-
-
-def symmetric_product(G: Array, v: Array) -> Array:
-    """Return Gv, from the lower triangle of G."""
-    _call("dsymv", "U", len(G), 1.0, G, v, 1, 0.0, out := np.empty(len(G)), 1)
     return out
 
 
@@ -143,7 +140,8 @@ def cholesky(G: Array) -> bool:
     diagonal = G.diagonal().copy()
     status = np.zeros(1, dtype=np.intc)
     for tile in spans(len(G), _TILE):
-        corner, below = G[tile, tile], G[tile.stop :, tile]
+        corner = G[tile, tile]
+        below = G[tile.stop :, tile]
         _call("dpotrf", "U", len(corner), corner, status)
         if status[0]:
             return False
@@ -189,7 +187,9 @@ def invert(L: Array) -> Array:
     """Overwrite a Cholesky factor with L⁻¹, and its upper triangle with zeros."""
     status = np.zeros(1, dtype=np.intc)
     for rows in spans(len(L), min(_TILE, 64 + int(2 * _LONGEST_CALL / max(L.size, 1)))):
-        done, side, corner = L[: rows.start, : rows.start], L[rows, : rows.start], L[rows, rows]
+        done = L[: rows.start, : rows.start]
+        side = L[rows, : rows.start]
+        corner = L[rows, rows]
         if len(done):
             _call("dtrmm", "L", "U", "N", "N", len(done), len(side), 1.0, done, side)
             _call("dtrsm", "R", "U", "N", "N", len(done), len(side), -1.0, corner, side)
@@ -220,15 +220,20 @@ def nonnegative(G: Array, b: Array) -> Array:
     Pires, 1994): all of them while their count falls, and otherwise only the last.
     """
     G = add_to_diagonal(G.copy(), 1e-8 * G.diagonal() + 1e-300)
-    free, x, fewest, patience = b > 0, np.zeros(len(b)), len(b) + 1, 0
+    free = b > 0
+    x = np.zeros(len(b))
+    fewest = len(b) + 1
+    patience = 0
     for _ in range(5 * len(b)):
         x[:] = 0.0
         if free.any():
             x[free] = solve(shifted_cholesky(G[free][:, free]), b[free, None])[:, 0]
-        slopes = np.einsum("ij,j->i", G, x) - b
-        if not len(wrong := np.flatnonzero(np.where(free, x < 0, slopes < -1e-9 * abs(b).max()))):
+        gradient = np.einsum("ij,j->i", G, x) - b
+        wrong = np.flatnonzero(np.where(free, x < 0, gradient < -1e-9 * abs(b).max()))
+        if not len(wrong):
             break
-        fewest, patience = (len(wrong), 5) if len(wrong) < fewest else (fewest, patience - 1)
+        patience = 5 if len(wrong) < fewest else patience - 1
+        fewest = min(fewest, len(wrong))
         free[wrong if patience > 0 else wrong[-1]] ^= True
     return x.clip(0)
 
@@ -244,7 +249,8 @@ def spanning_rows(G: Array, tolerance: float) -> Array:
     A row is left out when the others explain all but `tolerance` of the largest diagonal entry.
     Pivots are chosen within tiles, so the rows should come in random order.
     """
-    floor, found = tolerance * G.diagonal().max(), [np.arange(0)]
+    floor = tolerance * G.diagonal().max()
+    found = [np.arange(0)]
     for tile in spans(len(G), _TILE // 2):
         if G[tile, tile].diagonal().max() <= max(floor, 0):
             continue
@@ -285,6 +291,7 @@ def make_definite(K: Array) -> Array:
     On coefficients that sum to zero it differs from k only by what an intercept absorbs.
     """
     constant = np.abs(K[:, 0] - K[0, 0]).mean() or 1.0
-    shift, ones = K[:, 0] - (K[0, 0] + constant) / 2, np.ones(len(K))
+    shift = K[:, 0] - (K[0, 0] + constant) / 2
+    ones = np.ones(len(K))
     matmul(np.c_[shift, ones], np.c_[ones, shift].T, add_to=K, scale=-1.0)
     return shift

@@ -27,7 +27,8 @@ def blocks(n_rows: int, width: int, at_least: int = 1) -> list[slice]:
 
 def spans(n: int, size: int) -> list[slice]:
     """Cut ``range(n)`` into runs of `size`."""
-    return [slice(start, min(start + size, n)) for start in range(0, n, max(size, 1))]
+    size = max(size, 1)
+    return [slice(start, min(start + size, n)) for start in range(0, n, size)]
 
 
 def dense(block: Any) -> Array:
@@ -36,7 +37,7 @@ def dense(block: Any) -> Array:
     return np.ascontiguousarray(values, dtype=np.float64)
 
 
-def require(n_floats: float, job: str, remedy: str) -> None:
+def check_memory(n_floats: float, job: str, remedy: str) -> None:
     """Raise `MemoryError` unless `n_floats` more float64 numbers fit."""
     needed = 8.0 * n_floats
     if needed > _ALWAYS_FITS and needed > (free := available()):

@@ -28,11 +28,13 @@ def _levenberg_marquardt(m: float, g: Array, C: Array, y: Array, step: Array) ->
     """Descend from the centroid, into y; say whether it reached the global minimum."""
     for s in range(len(g)):
         y[s] = 0.0
-    damping, mu = max(m, 0.0), -m
+    damping = max(m, 0.0)
+    mu = -m
     for _ in range(40):
         # The damped Hessian is diagonal plus 2yyᵀ, which Sherman-Morrison inverts.
         shift = max(mu + damping, -0.9999 * C[-1])
-        along, weight = 0.0, 0.5
+        along = 0.0
+        weight = 0.5
         for s in range(len(g)):
             step[s] = ((mu + C[s]) * y[s] + g[s]) / (shift + C[s])
             along += y[s] * step[s]
@@ -63,7 +65,8 @@ def _levenberg_marquardt(m: float, g: Array, C: Array, y: Array, step: Array) ->
 def _bisect(m: float, g: Array, C: Array, y: Array) -> None:
     """Solve ‖y(μ)‖² = m + μ for μ > −min C, where the left side falls and the right one rises."""
     least = C[-1]
-    low, high = 1e-140, 1.0 + abs(m) + least  # bounds on μ + min C
+    low = 1e-140  # bounds on μ + min C
+    high = 1.0 + abs(m) + least
     for s in range(len(g)):
         high += abs(g[s])
     surplus = 0.0
@@ -86,15 +89,18 @@ def _locate(
     start: int, stop: int, distances: Array, unit: float, moments: Array, offsets: Array,
     C: Array, linear: bool, out: Array,
 ) -> None:  # fmt: skip
-    sums, step = np.empty(len(moments)), np.empty(len(C))
+    sums = np.empty(len(moments))
+    step = np.empty(len(C))
     for i in range(start, stop):
-        delta, y = distances[i], out[i]
+        delta = distances[i]
+        y = out[i]
         for s in range(len(moments)):
             total = 0.0
             for k in range(len(delta)):
                 total += moments[s, k] * (delta[k] * unit) ** 2
             sums[s] = total - offsets[s]
-        m, g = sums[0], sums[1:]
+        m = sums[0]
+        g = sums[1:]
         if linear:
             for s in range(len(C)):
                 y[s] = -g[s] / C[s]

@@ -23,7 +23,7 @@ def partitioned(values: Array, count: int) -> Array:
 
 
 def least(D: Array, count: int) -> tuple[Array, Array]:
-    """Return the places and values of each row's `count` least entries: rising, then earliest."""
+    """Return the indices and values of each row's `count` least entries: rising, then earliest."""
     near = partitioned(D, count)[:, :count]
     order = np.take_along_axis(D, near, axis=1).argsort(axis=1, kind="stable")
     near = np.take_along_axis(near, order, axis=1)
@@ -36,7 +36,8 @@ def nearest_neighbors(X: Array, count: int, gram: bool = False) -> tuple[Array, 
     With `gram`, X is a kernel matrix, and distances are those of its feature space.
     """
     n = len(X)
-    neighbors, distances = np.empty((n, count + 1), dtype=np.intp), np.empty((n, count + 1))
+    neighbors = np.empty((n, count + 1), dtype=np.intp)
+    distances = np.empty((n, count + 1))
     if X.shape[1] <= _TREE_FEATURES and not gram:
         from scipy.spatial import KDTree
 
@@ -44,13 +45,14 @@ def nearest_neighbors(X: Array, count: int, gram: bool = False) -> tuple[Array, 
         same = np.unique(X, axis=0, return_inverse=True)[1].ravel()
         order = np.argsort(same, kind="stable")
         held = np.sort(order[np.arange(n) - np.searchsorted(same[order], same[order]) <= count])
-        tree, places = KDTree(X[held]), np.arange(1, count + 2)
+        tree = KDTree(X[held])
+        index = np.arange(1, count + 2)
 
         def query(rows: slice) -> None:
-            distances[rows], found = tree.query(X[rows], places)
+            distances[rows], found = tree.query(X[rows], index)
             neighbors[rows] = held[found]
 
-        threads.each(query, spans(n, _TREE_QUERIES))
+        threads.parallel_map(query, spans(n, _TREE_QUERIES))
     else:
         for rows in blocks(n, n, at_least=128):
             if gram:
@@ -73,10 +75,10 @@ def clusters_within(X: Array, radius: float, count: int) -> Array:
 
     def links(part: slice) -> Array:
         lengths, near = tree.query(X[part], count + 1, distance_upper_bound=radius)
-        rows, places = np.nonzero(np.isfinite(lengths))
-        return np.array([part.start + rows, near[rows, places]])
+        rows, index = np.nonzero(np.isfinite(lengths))
+        return np.array([part.start + rows, near[rows, index]])
 
-    ends = np.hstack(threads.each(links, spans(len(X), _TREE_QUERIES)))
+    ends = np.hstack(threads.parallel_map(links, spans(len(X), _TREE_QUERIES)))
     graph = sparse.coo_array((np.ones(ends.shape[1]), tuple(ends.astype(np.int32))), (len(X),) * 2)
     return csgraph.connected_components(graph, directed=False)[1]
 

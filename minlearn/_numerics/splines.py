@@ -18,7 +18,8 @@ from .dispatch import compiled
 
 _BLOCK = 48
 _ARGUMENTS = {"dpotrf": 5, "dtrtri": 6, "dlauum": 5, "dtrmm": 11, "dsyrk": 10}  # all addresses
-_LETTERS, _SIGNS = np.frombuffer(b"LRUNT", np.uint8), np.array([1.0, -1.0])
+_LETTERS = np.frombuffer(b"LRUNT", np.uint8)
+_SIGNS = np.array([1.0, -1.0])
 
 
 def _declare(name: str) -> Any:
@@ -42,13 +43,23 @@ def _link() -> tuple[int, int]:
 
 @compiled
 def _solve(
-    G: Array, ridge: Array, whole: bool, letters: int, signs: int, integers: Array, sides: Array,
-    shift: Array, pivots: Array,
+    G: Array, ridge: Array, full_inverse: bool, letters: int, signs: int, integers: Array,
+    sides: Array, shift: Array, pivots: Array,
 ) -> float:  # fmt: skip
     """Return log det of G made definite, or NaN. `sides` become G⁻¹ times themselves."""
-    n, top, status = len(G), int(G.ctypes.data), int(integers.ctypes.data)
-    L, R, U, N, T = letters, letters + 1, letters + 2, letters + 3, letters + 4
-    plus, minus, size, done, new = signs, signs + 8, status + 4, status + 8, status + 12
+    n = len(G)
+    top = int(G.ctypes.data)
+    status = int(integers.ctypes.data)
+    L = letters
+    R = letters + 1
+    U = letters + 2
+    N = letters + 3
+    T = letters + 4
+    plus = signs
+    minus = signs + 8
+    size = status + 4
+    done = status + 8
+    new = status + 12
     constant = log_determinant = 0.0
     for i in range(n):
         constant += abs(G[i, 0] - G[0, 0]) / n
@@ -61,8 +72,12 @@ def _solve(
 
     # Invert the Cholesky factor by blocks. Leaving most to trmm saves a third of LAPACK's time.
     for first in range(0, n, _BLOCK):
-        stop, side = min(first + _BLOCK, n), top + 8 * first * n
-        integers[1], integers[2], integers[3], corner = n, first, stop - first, side + 8 * first
+        stop = min(first + _BLOCK, n)
+        side = top + 8 * first * n
+        integers[1] = n
+        integers[2] = first
+        integers[3] = stop - first
+        corner = side + 8 * first
         _trmm(L, U, T, N, done, new, plus, top, size, side, size)
         _syrk(U, T, new, done, minus, side, size, plus, corner, size)
         _potrf(U, new, corner, size, status)
@@ -79,14 +94,15 @@ def _solve(
     for flag in (T, N):
         _trmm(L, U, flag, N, size, new, plus, top, size, int(sides.ctypes.data), size)
 
-    v, total = sides[-1], 0.0
+    v = sides[-1]
+    total = 0.0
     for i in range(n):
         total += v[i]
-    if whole:
+    if full_inverse:
         _lauum(U, size, top, size, status)
     for i in range(n):
         pivots[i] -= v[i] ** 2 / total
-        for j in range(i + 1 if whole else 0):
+        for j in range(i + 1 if full_inverse else 0):
             G[i, j] -= v[i] / total * v[j]
     return log_determinant + np.log(total) if total > 0 else np.nan
 
@@ -107,10 +123,13 @@ def solve(K: Array, ridge: Array, Y: Array, keep_inverse: bool = False) -> Splin
     """
     n = len(Y)
     assert K.flags.c_contiguous and K.dtype == np.float64 and K.shape == (len(ridge), n) == (n, n)
-    sides, shift, pivots = np.ones((Y.shape[1] + 1, n)), np.empty(n), np.zeros(n)
+    sides = np.ones((Y.shape[1] + 1, n))
+    shift = np.empty(n)
+    pivots = np.zeros(n)
     sides[:-1] = Y.T
     work = *_link(), np.zeros(4, dtype=np.intc), sides, shift, pivots
-    if np.isnan(log_determinant := _solve(K, ridge, keep_inverse, *work)):
+    log_determinant = _solve(K, ridge, keep_inverse, *work)
+    if np.isnan(log_determinant):
         return None
     sums = sides.sum(axis=1)
     means = sums[:-1] / sums[-1]

@@ -24,20 +24,28 @@ def _decay(x: single) -> single:
     """Return exp(−x) to seven digits, as 2ⁿ × 2ʳ."""
     power = (x if x < _MOST else _MOST) * _LOG2_E
     n = np.floor(power + _HALF)
-    r, two_to_n = power - n, np.int32(np.int32(np.int32(n) + 127) << 23).view(single)
+    r = power - n
+    two_to_n = np.int32(np.int32(np.int32(n) + 127) << 23).view(single)
     return two_to_n * (_ONE + r * (_C1 + r * (_C2 + r * (_C3 + r * (_C4 + r * (_C5 + r * _C6))))))
 
 
 @compiled
 def _walk(
-    ends: Array, starts: Array, turns: Array, origins: Array, start_sums: Array, C: Array,
-    rotation: Array, pulls: Array, weights: Array, amplitudes: Array, coef: Array, out: Array,
+    ends: Array, starts: Array, changes: Array, origins: Array, start_sums: Array, C: Array,
+    rotation: Array, cross_terms: Array, weights: Array, amplitudes: Array, coef: Array, out: Array,
 ) -> None:  # fmt: skip
-    sums, z = np.empty((4, C.shape[1]), single), np.empty(rotation.shape[1], single)
-    a1, a2, a3 = amplitudes[0], amplitudes[1], amplitudes[2]
-    squares, lengths, rest, values = sums[0], sums[1], sums[2], sums[3]
+    sums = np.empty((4, C.shape[1]), single)
+    z = np.empty(rotation.shape[1], single)
+    a1 = amplitudes[0]
+    a2 = amplitudes[1]
+    a3 = amplitudes[2]
+    squares = sums[0]
+    lengths = sums[1]
+    rest = sums[2]
+    values = sums[3]
     for i in range(len(ends)):
-        start, z[:] = starts[origins[i]], 0.0
+        start = starts[origins[i]]
+        z[:] = 0.0
         for part in range(3):
             for k in range(len(values)):
                 sums[part, k] = start_sums[origins[i], part, k]
@@ -47,19 +55,29 @@ def _walk(
         for step in range(out.shape[1]):
             moved = step == 0
             for f in range(len(start)):
-                new, old = ends[i, f], start[f]
-                if turns[i, f] != step or new == old:
+                new = ends[i, f]
+                old = start[f]
+                if changes[i, f] != step or new == old:
                     continue
-                moved, change, lift, row, pull = True, new - old, single(0), C[f], pulls[f]
-                w, b, c, d = weights[0, f], weights[1, f], weights[2, f], weights[3, f]
+                moved = True
+                change = new - old
+                lift = single(0)
+                row = C[f]
+                cross_term = cross_terms[f]
+                w = weights[0, f]
+                b = weights[1, f]
+                c = weights[2, f]
+                d = weights[3, f]
                 cap = weights[4, f]
                 for g in range(len(z)):
                     lift += change * rotation[f, g] * (_TWO * z[g] + change * rotation[f, g])
                     z[g] += change * rotation[f, g]
                 for k in range(len(row)):
-                    p, q = abs(new - row[k]), abs(old - row[k])
-                    p, q = p if p < cap else cap, q if q < cap else cap
-                    squares[k] += w * (p - q) * (p + q) + (lift - change * pull[k])
+                    p = abs(new - row[k])
+                    q = abs(old - row[k])
+                    p = p if p < cap else cap
+                    q = q if q < cap else cap
+                    squares[k] += w * (p - q) * (p + q) + (lift - change * cross_term[k])
                     lengths[k] += b * (p - q)
                     rest[k] += (c + d * (p + q)) * (p - q)
             for k in range(len(values) if moved else 0):
@@ -81,22 +99,25 @@ class Walker:
         coef: Array,
     ) -> None:  # fmt: skip
         n = starts.shape[1]
-        roots, (w, b, c, d, caps) = np.sqrt(weights[0, n:]), weights[:, :n]
+        roots = np.sqrt(weights[0, n:])
+        w, b, c, d, caps = weights[:, :n]
         rotation = np.empty((n, 0)) if mixing is None else mixing[:, n:] * roots
-        rotated, sums = points[:, n:] * roots, []
+        rotated = points[:, n:] * roots
+        sums = []
         for start in starts:
-            gaps, far = np.minimum(np.abs(points[:, :n] - start), caps), rotated - start @ rotation
-            by_gap = linalg.matmul(gaps, np.c_[b, c])
-            by_square = linalg.matmul(gaps**2, np.c_[w, d])
+            deltas = np.minimum(np.abs(points[:, :n] - start), caps)
+            far = rotated - start @ rotation
+            by_delta = linalg.matmul(deltas, np.c_[b, c])
+            by_square = linalg.matmul(deltas**2, np.c_[w, d])
             squares = by_square[:, 0] + linalg.squared_norms(far)
-            sums.append([squares, by_gap[:, 0], by_gap[:, 1] + by_square[:, 1]])
-        pulls = 2 * np.einsum("fg,kg->fk", rotation, rotated)
-        fixed = np.array(sums), points[:, :n].T, rotation, pulls, weights, amplitudes, coef.T
+            sums.append([squares, by_delta[:, 0], by_delta[:, 1] + by_square[:, 1]])
+        cross_terms = 2 * np.einsum("fg,kg->fk", rotation, rotated)
+        fixed = np.array(sums), points[:, :n].T, rotation, cross_terms, weights, amplitudes, coef.T
         self.starts, *self.fixed = (frozen(A.astype(single)) for A in (starts, *fixed))
 
-    def __call__(self, ends: Array, turns: Array, origins: Array, n_steps: int) -> Array:
-        """Return the (walks, steps, outputs) values. `turns` has the step of each feature."""
+    def __call__(self, ends: Array, changes: Array, origins: Array, n_steps: int) -> Array:
+        """Return the (walks × steps, outputs) values. `changes` has the step of each feature."""
         out = np.empty((len(ends), n_steps, len(self.fixed[-1])))
-        ends, turns, origins = map(frozen, (ends.astype(single), turns, origins))
-        _walk(ends, self.starts, turns, origins, *self.fixed, out)
-        return out
+        ends, changes, origins = map(frozen, (ends.astype(single), changes, origins))
+        _walk(ends, self.starts, changes, origins, *self.fixed, out)
+        return out.reshape(-1, out.shape[2])

@@ -24,8 +24,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import minlearn as ml
-from minlearn._core.link import log_softplus
-from minlearn._core.ramps import Ramps
+from minlearn._data.features import Features
+from minlearn._kernel.kernels import named
+from minlearn._model.basis import Basis
+from minlearn._model.calibrator import log_softplus
+from minlearn._model.tables import Knots
+from minlearn._model.variance import GPVariance
 
 
 def widths(model, X):
@@ -35,7 +39,7 @@ def widths(model, X):
 
 def test_variance_is_the_gaussian_processes():
     X, y = problem()
-    variance = ml.RLSRegressor(gamma=0.5, alpha=0.1).fit(X, y)._fitted.models[0].errors.variance
+    variance = GPVariance(Basis(Features.of(np.arange(3)), named("rbf", 0.5), X), np.ones(30), 0.1)
     # A constant of large variance stands for the free intercept.
     process = GaussianProcessRegressor(kernels.RBF(1.0) + 1e4, alpha=0.1, optimizer=None)
     close(
@@ -53,11 +57,11 @@ def test_log_softplus_holds_in_both_tails():
     close(log_softplus(np.array([-1e6, 1e6])), [-1e6, np.log(1e6)])
 
 
-def test_no_ramp_spans_mere_rounding(rng):
+def test_no_knots_differ_by_mere_rounding(rng):
     Z = np.sin(2 * np.pi / 7 * rng.integers(20_000, 21_000, size=(200, 1)))  # seven true values
-    ramps = Ramps.at_quantiles(Z, np.array([48]), np.array([False]))
-    assert len(ramps) == 6
-    close(ramps(Z + 1e-15), ramps(Z), 1e-12)
+    knots = Knots.of(Z, 0, False, 48)
+    assert len(knots.values) == 7
+    close(knots.positions(Z[:, 0] + 1e-15), knots.positions(Z[:, 0]), 1e-12)
 
 
 def test_levels_that_cannot_be_met():

@@ -10,7 +10,7 @@ from distributed import Client
 from helpers import CLASSIFIERS, STREAMING, close, compiled, each, outputs, problem, quick
 
 import minlearn as ml
-from minlearn._core import limits
+from minlearn._data import limits
 
 CHUNKS = (700, 0, 1, 1299, 0, 1000)
 

@@ -1,4 +1,4 @@
-"""Effects against dense algebra, and the tables on which a default fit once fell off a cliff."""
+"""The additive model against dense algebra, and tables that are hard without it."""
 
 import numpy as np
 import pandas as pd
@@ -9,11 +9,10 @@ from hypothesis import strategies as st
 from scipy.optimize import nnls
 
 import minlearn as ml
-from minlearn._core.families import Gaussian, Logistic, Poisson
-from minlearn._core.sample import Sample
-from minlearn._fitting import encoding, grids
+from minlearn._model.gam import GAMPenalty, GAMRows, IRLSStep, fit_gam
+from minlearn._model.losses import LOSSES
+from minlearn._model.tables import GAMBasis, Knots
 from minlearn._numerics import linalg
-from minlearn._solvers.additive import Prior, Rows, Step, smooth
 
 pytestmark = compiled
 
@@ -21,16 +20,12 @@ pytestmark = compiled
 def design(rng, n=80):
     """Return a grid of two numbers, a category and their pairs; positions; and its columns."""
     X = np.c_[rng.normal(size=(n, 2)), rng.integers(3, size=n)]
-    sample = Sample.unmerged(X, X[:, :1], np.ones(n), None)
-    features = encoding.encode(sample, np.array(["number", "number", "code"]), "robust", codes=True)
-    grid = grids.singles(features, X, np.zeros(3, int))
-    grid = type(grid)(features, grid.axes, np.r_[grid.sides, [[1, 2], [2, 3]]])
-    positions, prior = grid.positions(X), Prior(grid)
+    grid = GAMBasis.of([Knots.of(X, j, j == 2, 5) for j in range(3)])
+    grid = GAMBasis(grid.axes, np.r_[grid.sides, [[1, 2], [2, 3]]])
+    positions, prior = grid.positions(X), GAMPenalty(grid)
     cells = np.vstack(
         [
-            np.hstack(
-                [np.kron(*(hat(p[a], len(grid.axes[a].shares)) for a in s)) for s in grid.sides]
-            )
+            np.hstack([np.kron(*(hat(p[a], grid.axes[a].n_cells) for a in s)) for s in grid.sides])
             for p in positions
         ]
     )
@@ -49,27 +44,27 @@ def test_a_step_is_ridge_regression_and_leaves_rows_out_exactly(rng, grouped):
         rng.uniform(1, 2, 80),
         1 + rng.random(len(prior.sizes)),
     )
-    step = Step.solve(prior, positions, y, w, prior.sums(positions, w, y), penalties)
+    step = IRLSStep.solve(prior, GAMRows(positions, y, w), prior.sums(positions, w, y), penalties)
 
     def ridge(w):
         return Phi @ np.linalg.solve(
             w * Phi.T @ Phi + np.diag(penalties[prior.block]), w * Phi.T @ y
         )
 
-    close(fitted := step.read(prior.to_cells(step.coef)), ridge(w))
+    close(fitted := step.read(step.values), ridge(w))
     units = np.arange(80) % 5 if grouped else np.arange(80)
     expected = [ridge(w * (units != unit))[i] for i, unit in enumerate(units)]
-    close(step.held_out(fitted, np.ones(80), units if grouped else None), expected)
+    close(step.out_of_fold(fitted, np.ones(80), units if grouped else None), expected)
 
 
-@pytest.mark.parametrize("family", [Gaussian(), Poisson(), Logistic(False, True)], ids=type)
-def test_the_rounds_reach_the_penalised_likelihoods_peak(rng, family):
+@pytest.mark.parametrize("loss", LOSSES.values(), ids=LOSSES)
+def test_the_rounds_reach_the_penalised_likelihoods_peak(rng, loss):
     prior, positions, Phi = design(rng, 300)
     y = 1.0 * (positions[:, 2:3] + 3 * rng.normal(size=(300, 1)) > 2)
-    rows = Rows(positions, y, np.ones(300), 0 * y)
-    step, fitted = smooth(prior, family, rows, np.ones(len(prior.sizes)), 12)
-    pull = step.penalties[prior.block, None] * step.coef
-    close(Phi.T @ (y - family.inverse(fitted)), pull, 0.02)
+    rows = GAMRows(positions, y, np.ones(300))
+    step = fit_gam(prior, loss, rows, 0 * y, np.ones(len(prior.sizes)), 12)
+    pull = step.strengths[prior.block, None] * step.coef
+    close(Phi.T @ (y - loss.inverse(step.read(step.values))), pull, 0.02)
 
 
 @given(st.integers(0, 10**6), st.integers(1, 12))
@@ -83,9 +78,7 @@ def test_the_real_pair_is_taken_first(rng):
     X = rng.normal(size=(2000, 10))
     y = X[:, 2] * X[:, 7] + np.sin(2 * X[:, 0]) + 0.3 * rng.normal(size=2000)
     model = ml.MLMRegressor(interaction_cst="pairwise").fit(X[:1000], y[:1000])
-    grid = model._fitted.models[0].effects.grid
-    pairs = [sorted(grid.columns[sides]) for sides in grid.sides if sides[1]]
-    assert pairs[0] == [2, 7]
+    assert "each column; x2 × x7" in model.summary()
     assert model.score(X[1000:], y[1000:]) > 0.85
 
 
@@ -179,7 +172,7 @@ def test_the_choice_of_pairs_does_not_hang_on_rounding(rng, classes):
     Model, y = (ml.MLMClassifier, y > 0) if classes else (ml.MLMRegressor, y)
     model, order = Model(categorical_features=[6, 7, 8]), rng.permutation(300)
     expected = outputs(model.fit(X, y), X)
-    assert model._fitted.models[0].effects.grid.sides[:, 1].any()
+    assert "each column; x" in model.summary()
     close(outputs(model.fit(X[order], y[order]), X), expected, 1e-7)
 
 

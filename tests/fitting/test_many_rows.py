@@ -1,6 +1,4 @@
-"""The default MLM's route for many rows: a global fit, level effects and local solves."""
-
-from types import SimpleNamespace
+"""The default MLM's route for many rows: a global fit, target encodings and local solves."""
 
 import dask.array as da
 import naive
@@ -13,23 +11,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import minlearn as ml
-from minlearn._core import limits
-from minlearn._core.kernels import Learned
-from minlearn._core.sample import Sample
-from minlearn._core.terms import Leaves, LevelEffects, coordinates, level_keys
-from minlearn._fitting import many_rows
+from minlearn._auto import local
+from minlearn._auto.metric.distance import LearnedDistance
+from minlearn._auto.target_encoding import TargetEncoding, level_keys, level_means
+from minlearn._data import limits
+from minlearn._data.features import Features
+from minlearn._data.folds import CVPlan
+from minlearn._data.sample import Sample
+from minlearn._model.basis import Basis
 from minlearn._numerics import memory
 from minlearn._numerics.forest import Forest
-from minlearn._solvers import levels, local
 
-KERNEL = Learned(np.vstack([np.full((4, 2), 0.3), [np.inf] * 2]), np.ones(3))
-
-
-@pytest.fixture(autouse=True)
-def small_sizes(monkeypatch):
-    sizes = {"EXACT_ROWS": 500, "GLOBAL_REFERENCES": 40, "LEAF_ROWS": 100, "LEARNING_ROWS": 300}
-    for name, size in sizes.items():
-        monkeypatch.setattr(limits, name, size)
+KERNEL = LearnedDistance(np.vstack([np.full((4, 2), 0.3), [np.inf] * 2]), np.ones(3))
 
 
 def ripples(n, seed=0):
@@ -38,8 +31,20 @@ def ripples(n, seed=0):
     return X, np.sin(25 * X[:, 0] * X[:, 1]) + X[:, 0] + 0.1 * rng.normal(size=n)
 
 
+def terrain(n, seed=0):
+    """Return a surface with more detail than a few hundred references can hold."""
+    rng = np.random.default_rng(seed)
+    X = rng.random((n, 2))
+    return X, np.sin(60 * X[:, 0] * X[:, 1]) + X[:, 0] + 0.1 * rng.normal(size=n)
+
+
 def has_leaves(model):
-    return any(isinstance(each, Leaves) for each in model._fitted.models[0].corrections)
+    return "Local fits" in model.summary()
+
+
+def leaves_of(rows, alpha, forest):
+    basis = Basis(Features.of(np.arange(2)), KERNEL, rows.X)
+    return local.solve_leaves(basis, rows, KERNEL, alpha, forest)
 
 
 @given(n=st.integers(2, 300), size=st.integers(2, 50), ties=st.booleans())
@@ -55,11 +60,11 @@ def test_each_tree_shares_the_rows_among_leaves(n, size, ties):
 @pytest.mark.parametrize("groups", [None, np.arange(40) // 3])
 def test_leaves_equal_refitting_each(rng, groups):
     (Z, y), weights = ripples(40), rng.uniform(0.5, 2, 40)
-    forest = Forest.grow(E := coordinates(Z, KERNEL), 2, 15, seed=0)
+    forest = Forest.grow(E := KERNEL.coordinates(Z), 2, 15, seed=0)
     rows = Sample.unmerged(Z, y[:, None], weights, groups)
-    leaves, held_out = local.leaves(rows, KERNEL, 0.2, forest)
+    leaves, held_out = leaves_of(rows, 0.2, forest)
     D = naive.learned_distance(Z, Z, *vars(KERNEL).values())
-    units = rows.place if groups is None else groups
+    units = rows.inverse if groups is None else groups
 
     def blend(i, leave_out):
         answers, closeness = [], []
@@ -70,54 +75,53 @@ def test_leaves_equal_refitting_each(rng, groups):
             closeness.append(np.sqrt(np.sum((D[i, at] + leaves.nugget) ** -4.0)))
         return np.average(answers, weights=closeness)
 
-    close(leaves(Z, Z)[:, 0], [blend(i, False) for i in range(40)])
+    close(leaves(Z)[:, 0], [blend(i, False) for i in range(40)])
     close(held_out[:, 0], [blend(i, True) for i in range(40)])
 
 
 def test_a_leaf_that_will_not_factorise_adds_nothing():
     Z, y = ripples(40)
     rows, forest = Sample.unmerged(Z, y[:, None], np.ones(40)), Forest.grow(Z, 2, 15, seed=0)
-    leaves, held_out = local.leaves(rows, KERNEL, -99.0, forest)
-    close([leaves(Z, Z), held_out], 0, 0)
+    leaves, held_out = leaves_of(rows, -99.0, forest)
+    close([leaves(Z), held_out], 0, 0)
 
 
 def test_rounding_in_the_residuals_leaves_their_distance_as_it_is(rng):
     Z, y = ripples(60)
     nudged = y + 1e-8 * rng.random(60)
     rows = [Sample.unmerged(Z, each[:, None], np.ones(60)) for each in (y, nudged)]
-    (a, alpha), (b, other) = (many_rows._local_distance(each, KERNEL, 2, 0) for each in rows)
+    (a, alpha), (b, other) = (local.second_distance(each, KERNEL, 2, 0) for each in rows)
     np.testing.assert_equal([a.weights, a.amplitudes, alpha], [b.weights, b.amplitudes, other])
 
 
-@pytest.mark.parametrize("columns", [(0,), (0, 1)])
-def test_level_effects_are_shrunken_means(rng, columns):
+@pytest.mark.parametrize("columns", [[0], [0, 1]])
+def test_target_encodings_are_shrunken_means(rng, columns):
     X, groups = rng.integers(4, size=(60, 2)).astype(float), np.arange(60) // 2
     y, X[:5, 0] = X[:, 0] + rng.normal(size=60), np.nan
     rows = Sample.unmerged(X, y[:, None], np.ones(60), groups)
+    plan = CVPlan(rows, rows.inverse, rows.weights, groups)
     keys, level = np.unique(level_keys(X, columns), return_inverse=True)
-    means, held_out = levels.means(rows, level, np.ones(60))
-    effects, cells = LevelEffects(columns, keys, means), np.nan_to_num(X[:, columns], nan=9)
+    means, held_out = level_means(plan, rows.Y, rows.weights, level)
+    effects, cells = TargetEncoding(columns, keys, means), np.nan_to_num(X[:, columns], nan=9)
     same = (cells[:, None] == cells).all(axis=2)
-    shrinkage = same @ y / effects(X, X)[:, 0] - same.sum(axis=1)
+    shrinkage = same @ y / effects(X)[:, 0] - same.sum(axis=1)
     close(shrinkage, shrinkage[0], 1e-7)
     same &= groups[:, None] != groups
     close(held_out[:, 0], same @ y / (same.sum(axis=1) + shrinkage[0]))
-    close(effects(X + 0.5, X)[5:], 0, 0)
+    close(effects(X + 0.5)[5:], 0, 0)
 
 
 @compiled
 @pytest.mark.parametrize("Model", [ml.MLMRegressor, ml.MLMClassifier])
 def test_local_fits_find_the_detail(Model, tmp_path):
-    (X, y), (new, truth) = ripples(3000), ripples(3000, 1)
+    (X, y), (new, truth) = terrain(7000), terrain(3000, 1)
     y, truth = (y, truth) if Model is ml.MLMRegressor else (y > 0.5, truth > 0.5)
-    model, globally = Model().fit(X, y), Model(40).fit(X, y)
+    model, globally = Model().fit(X, y), Model(400).fit(X, y)
     assert has_leaves(model)
     assert not has_leaves(globally)
     assert 1 - model.score(new, truth) < 0.6 * (1 - globally.score(new, truth))
     if Model is ml.MLMRegressor:
         close(coverage(model, new, truth), 0.9, 0.025)
-        found = ml.multilaterate(model.output_references_, model.predict_distances(new))
-        assert np.median(np.abs(found[:, 0] - model.predict(new))) < 0.03
     else:
         close(model.predict_proba(new).max(axis=1).mean(), model.score(new, truth), 0.015)
 
@@ -131,10 +135,11 @@ def test_local_fits_find_the_detail(Model, tmp_path):
 
 @compiled
 def test_the_leaves_do_not_hang_on_the_signs_of_eigenvectors(monkeypatch, rng):
-    X = rng.random((1500, 3))
-    y = np.sin(20 * (X[:, 0] - X[:, 1])) + X[:, 2] + 0.1 * rng.normal(size=1500)
+    X = rng.random((6000, 3))
+    y = np.sin(20 * (X[:, 0] - X[:, 1])) + np.sin(60 * X[:, 2] * X[:, 0]) / 2
+    y += 0.1 * rng.normal(size=6000)
     model = ml.MLMRegressor().fit(X, y)
-    assert has_leaves(model) and model._fitted.models[0].basis.features.mixing is not None
+    assert has_leaves(model) and "combinations" in model.summary()
 
     def flipped(*arguments, **options):
         values, vectors = eigh(*arguments, **options)
@@ -155,30 +160,15 @@ def test_a_close_neighbour_is_recalled(rng):
     assert model.score(X[4000:], y[4000:]) > 0.5  # x₀ alone explains 0.08
 
 
-def test_the_global_alpha_covers_what_the_references_miss():
-    Z, y = ripples(60)
-    sample, basis = Sample.unmerged(Z, y[:, None], np.ones(60)), SimpleNamespace(kernel=KERNEL)
-    G = 0.01 * np.eye(20) - naive.learned_distance(Z[:20], Z[:20], *vars(KERNEL).values())
-    variances = []
-    for i in range(20):
-        others = np.arange(20) != i
-        kriging = naive.bordered(G[others][:, others], np.eye(19), 0, np.ones(19))
-        contrast = np.insert(-(G[i, others] @ kriging[0] + kriging[1]), i, 1)
-        variances.append(contrast @ G @ contrast)
-    found = many_rows._unexplained(SimpleNamespace(Z=Z[:20], sample=sample, basis=basis), 0.01)
-    close(found, 0.01 / 3 + 2 / 3 / np.median(1 / np.array(variances)))
-
-
 @compiled
 @pytest.mark.slow
 @pytest.mark.parametrize(("noise", "most"), [(0.01, 1.6), (0.2, 1.1)])
-def test_no_cliff_past_the_exact_route(monkeypatch, rng, noise, most):
-    monkeypatch.undo()
-    X, n = rng.uniform(-1, 1, size=(6000, 4)), limits.EXACT_ROWS
+def test_no_cliff_past_the_exact_route(rng, noise, most):
+    X, n = rng.uniform(-1, 1, size=(6000, 4)), local.EXACT_ROWS
     y = np.sin(3 * X * np.roll(X, 1, axis=1)).sum(axis=1) + noise * rng.normal(size=6000)
     models = [ml.MLMRegressor().fit(X[:size], y[:size]) for size in (n, n + 1)]
-    exact, local = (1 - model.score(X[3000:], y[3000:]) for model in models)
-    assert local < most * exact
+    exact, past = (1 - model.score(X[3000:], y[3000:]) for model in models)
+    assert past < most * exact
 
 
 @compiled
@@ -204,7 +194,7 @@ def test_every_level_counts(rng):
 @pytest.mark.parametrize("n_classes", [pytest.param(2, marks=pytest.mark.slow), 3])
 @pytest.mark.parametrize("n_references", ["auto", pytest.param(40, marks=pytest.mark.slow)])
 def test_a_rare_class_is_not_lost(monkeypatch, n_classes, n_references):
-    monkeypatch.setattr(limits, "LOCAL_ROWS", 0)
+    monkeypatch.setattr(local, "MOST_ROWS", 1)
     monkeypatch.setattr(limits, "SAMPLE_ROWS", 3000)
     X, y = problem(n_rows=300_000)
     y = np.where(np.arange(len(y)) % 15_000, (y > 0) * (n_classes - 2), 9)

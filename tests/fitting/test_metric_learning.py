@@ -5,14 +5,22 @@ from helpers import REGRESSORS, STREAMING, close, compiled, each, each_in_depth,
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
+from scipy.spatial.distance import cdist
 from sklearn.preprocessing import StandardScaler
 
 import minlearn as ml
-from minlearn._core.families import Gaussian, Logistic
-from minlearn._core.kernels import Learned
-from minlearn._core.sample import Sample
-from minlearn._fitting import encoding
-from minlearn._fitting.likelihood import Block, Prior, Weights
+from minlearn._auto.metric.asinh import with_asinh_copies
+from minlearn._auto.metric.distance import LearnedDistance
+from minlearn._auto.metric.likelihood import (
+    _CLASS_EVIDENCE,
+    _SHARPNESS,
+    Block,
+    MetricParams,
+    MetricPrior,
+)
+from minlearn._auto.metric.rotation import spline_gradients
+from minlearn._data import encoding
+from minlearn._data.sample import Sample
 
 
 def error(model, X, y, n_train):
@@ -21,7 +29,7 @@ def error(model, X, y, n_train):
 
 def some_weights(rng, n_features):
     caps = np.where(np.arange(n_features) == 0, 1.4, np.inf)
-    return Weights(
+    return MetricParams(
         np.vstack([rng.uniform(0.05, 0.5, (4, n_features)), caps]), rng.uniform(0.3, 1, 6)
     )
 
@@ -30,7 +38,7 @@ def some_weights(rng, n_features):
 def test_learned_distance_equals_its_formula(n, k, d):
     rng = np.random.default_rng(n)
     (X, Z), at = np.split(3 * rng.normal(size=(n + k, d)), [n]), some_weights(rng, d)
-    kernel, coef = Learned(at.columns, at.scalars[:3]), rng.normal(size=(k, 2))
+    kernel, coef = LearnedDistance(at.columns, at.scalars[:3]), rng.normal(size=(k, 2))
     expected = -naive.learned_distance(X, Z, at.columns, at.scalars[:3])
     close(kernel.matrix(X, Z), expected, 1e-12)
     close(kernel.expansion(Z, coef)(X), expected @ coef, 1e-10)
@@ -40,19 +48,11 @@ def test_learned_distance_equals_its_formula(n, k, d):
 @compiled
 def test_threaded_learned_distance_equals_the_serial_one(rng):
     X, at = rng.normal(size=(2100, 5)), some_weights(rng, 5)
-    kernel = Learned(at.columns, at.scalars[:3])
+    kernel = LearnedDistance(at.columns, at.scalars[:3])
     close(kernel.matrix(X, X)[-40:], kernel.matrix(X[-40:], X), 1e-12)
 
 
-FAMILIES = {
-    "regression": Gaussian(),
-    "residuals": None,
-    "classification": Logistic(False, True),
-    "multilabel": Logistic(True, True),
-}
-
-
-@pytest.mark.parametrize("task", FAMILIES)
+@pytest.mark.parametrize("task", ["regression", "residuals", "classes", "multilabel"])
 @pytest.mark.parametrize("groups", [None, np.arange(20) // 3])
 def test_likelihood_and_its_slopes(rng, task, groups):
     (X, y), weights, center = problem(n_rows=20), rng.uniform(0.5, 2, 20), some_weights(rng, 3)
@@ -60,10 +60,10 @@ def test_likelihood_and_its_slopes(rng, task, groups):
     Y = {
         "regression": np.c_[y, y**2],
         "residuals": y[:, None],
-        "classification": np.eye(3)[np.arange(20) % 3],
+        "classes": np.eye(3)[np.arange(20) % 3],
     }.get(task, 1.0 * (X > 0))
-    block = Block(X, Y, weights, groups, FAMILIES[task])
-    prior = Prior(center, np.array([0, 1, 1]), np.array([1, 0.5]), 0.6, 2.0)
+    block = Block(X, Y, weights, groups, task)
+    prior = MetricPrior(center, np.array([0, 1, 1]), np.array([1, 0.5]), 0.6, 2.0)
     x = 0.1 * rng.normal(size=prior.size)
     value, slopes = block.cost(at := prior.weights(x))
     close(
@@ -78,7 +78,7 @@ def test_likelihood_and_its_slopes(rng, task, groups):
     twin = (
         naive.gaussian_cost(G, Y)
         if task == "regression"
-        else naive.left_out_cost(G, Y, weights, at.scalars[5], task)
+        else naive.left_out_cost(G, Y, weights, at.scalars[5], task, _SHARPNESS, _CLASS_EVIDENCE)
     )
     close(value, twin, 1e-7)
 
@@ -86,8 +86,10 @@ def test_likelihood_and_its_slopes(rng, task, groups):
 @pytest.mark.parametrize("least", [0.25, 0.9])
 def test_slopes_when_predictions_may_be_shrunk(rng, least):
     X, noise, center = problem(n_rows=20)[0], rng.normal(size=(20, 1)), some_weights(rng, 3)
-    shrunk, plain = (Block(X, noise, np.ones(20), None, None, share) for share in (least, 1.0))
-    prior = Prior(center, np.arange(3), np.ones(3), 0.6)
+    shrunk, plain = (
+        Block(X, noise, np.ones(20), None, "residuals", share) for share in (least, 1.0)
+    )
+    prior = MetricPrior(center, np.arange(3), np.ones(3), 0.6)
     value, slopes = shrunk.cost(prior.weights(x := np.zeros(prior.size)))
     assert value < plain.cost(center)[0]
     twin = approx_fprime(x, lambda x: shrunk.cost(prior.weights(x))[0], 1e-6)
@@ -98,11 +100,17 @@ def test_slopes_when_predictions_may_be_shrunk(rng, least):
 def test_a_long_tail_is_warped_however_wide_the_table(rng, n_plain):
     X = np.c_[np.exp(2 * (logs := rng.normal(size=500))), rng.random((500, n_plain))]
     rows, kinds = Sample.unmerged(X, X[:, :1], np.ones(500)), np.full(1 + n_plain, "number")
-    features = encoding.with_warps(encoding.encode(rows, kinds, "robust"), X)
+    features = with_asinh_copies(encoding.encode(rows, kinds, "robust"), X)
     *copies, warp = features(X)[:, features.source == 0].T
     assert len(copies) == (n_plain == 3)
     assert np.count_nonzero(features.source) == n_plain
     assert np.corrcoef(warp, logs)[0, 1] > 0.9
+
+
+def test_the_splines_gradients_equal_differences(rng):
+    Z, coef = rng.normal(size=(9, 3)), rng.normal(size=(9, 2))
+    expected = [(cdist(Z - h, Z) - cdist(Z + h, Z)) @ coef / 2e-6 for h in 1e-6 * np.eye(3)]
+    close(spline_gradients(Z, coef), np.vstack(np.transpose(expected)), 1e-6)
 
 
 def test_standard_is_unit_variance(rng):
@@ -178,8 +186,11 @@ def test_importances_are_shares_of_variance_for_a_plane(rng, Model):
 def test_an_explicit_metric_stays_what_it_is():
     X, y = problem(n_rows=60)
     model = ml.MLMRegressor(metric="euclidean").fit(X, y)
-    assert model._fitted.models[0].basis.kernel.metric == "euclidean"
     assert model.scaling_ == "learned"
+    # Two rows are twice as far from a third as their midpoint is, which no bounded distance allows.
+    step = 0.05 * np.eye(3)[0]
+    near, far = model.kneighbors([X[0] + step / 2, X[0] + step], 1)[0][:, 0]
+    close(far / near, 2, 1e-6)
 
 
 @compiled

@@ -29,6 +29,15 @@ def test_rare_claims_get_positive_rates_that_add_up(rng, n, costs):
     assert model.predict(policies(rng, 500)[0]).min() > 0
 
 
+@pytest.mark.parametrize("costs", [False, True])
+def test_rates_follow_the_risk(rng, costs):
+    X, claims, exposure = policies(rng, 20_000)
+    rate = 0.06 * np.exp((X.area == "a") - X.age / 50)
+    totals = claims * rng.gamma(2, 0.5, len(X)) if costs else claims
+    model = ml.MLMRegressor().fit(X, totals / exposure, exposure)
+    assert np.mean((model.predict(X) - rate) ** 2) < 0.35 * rate.var()
+
+
 @pytest.mark.parametrize("unit", [1e-9, 1e9])
 def test_a_rates_unit_changes_nothing(rng, unit):
     X = np.c_[rng.normal(size=300), rng.integers(30, size=300)]

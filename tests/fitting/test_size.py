@@ -4,7 +4,7 @@ from helpers import PAPER, SUPERVISED, close, compiled, each, peak_bytes, proble
 from scipy import sparse
 
 import minlearn as ml
-from minlearn._core import limits
+from minlearn._data import limits
 
 pytestmark = compiled
 

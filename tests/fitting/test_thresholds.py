@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from sklearn.tree import DecisionTreeRegressor
 
 import minlearn as ml
-from minlearn._core.families import Gaussian
-from minlearn._core.sample import Sample
-from minlearn._fitting import thresholds
+from minlearn._auto import thresholds
+from minlearn._data.sample import Sample
+from minlearn._model.links import Identity
 
 
 def surcharge(n_rows, seed=0):
@@ -24,7 +24,7 @@ def surcharge(n_rows, seed=0):
 
 def steps(X, y, groups=None):
     rows = Sample.unmerged(X, y[:, None], np.ones(len(y)), groups)
-    return thresholds.steps(rows, np.full(X.shape[1], "number"), Gaussian())
+    return thresholds.jump_features(rows, np.full(X.shape[1], "number"), Identity())
 
 
 @given(seed=st.integers(0, 1000))

@@ -26,9 +26,9 @@ from scipy.stats import qmc
 from sklearn.model_selection import GroupKFold, cross_validate
 
 import minlearn as ml
-from minlearn._core import limits
-from minlearn._core.holdout import capped
-from minlearn._solvers.tuning import Alphas, choose_alpha
+from minlearn._data import limits
+from minlearn._data.folds import capped
+from minlearn._kernel.tuning import Alphas, choose_alpha
 
 
 def subjects(seed, n_subjects=80, jitter=0.02, n_rows=5):
@@ -176,7 +176,7 @@ def test_probabilities_for_new_subjects(Model):
 @compiled
 def test_subjects_that_crowd_each_other():
     model = ml.MLMRegressor(300).fit(*subjects(0, 800)[:2])
-    assert model._fitted.histories[0].recalibrate is False  # they were found to be groups
+    assert "left out in groups" in " ".join(model.summary().split())
     close(coverage(model, *subjects(9, 2000, n_rows=1)[:2]), 0.9, 0.04)
 
 
@@ -194,7 +194,7 @@ def test_ordinary_rows_are_not_grouped(rng):
         np.linspace(0, 1, 99)[:, None],
     ]
     for X in tables:
-        assert quick(ml.RLSRegressor).fit(X, X[:, 0])._fitted.histories[0].recalibrate
+        assert "singly" in quick(ml.RLSRegressor).fit(X, X[:, 0]).summary()
 
 
 @compiled
@@ -217,8 +217,8 @@ def test_cv_keeps_groups_whole():
 def test_bad_groups(Model):
     for groups, message in [
         (range(29), r"shape \(29,\), but X has 30 rows"),
-        (["a", None] * 15, "gap at row 1"),
-        (pd.Series([1, 2, np.nan] * 10), "gap at row 2"),
+        (["a", None] * 15, "missing value at row 1"),
+        (pd.Series([1, 2, np.nan] * 10), "missing value at row 2"),
         (["a"] * 30, "one label for all"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -1,5 +1,6 @@
 """`explain`, `effect` and `plot_effects`."""
 
+import copy
 import itertools
 import math
 
@@ -20,6 +21,7 @@ from helpers import (
 from scipy import sparse
 
 import minlearn as ml
+from minlearn._model.terms import Term
 
 pytestmark = compiled
 
@@ -80,21 +82,23 @@ def test_values_are_near_those_of_brute_force(rng, model):
 
 
 @pytest.mark.parametrize("n_rows", [300, 2600])
-def test_the_compiled_walk_equals_predicting_each_step(rng, n_rows):
+def test_the_compiled_walk_equals_predicting_each_step(rng, monkeypatch, n_rows):
     X = np.c_[rng.normal(size=(n_rows, 4)), rng.integers(4, size=n_rows)]
     y = np.sin(2 * X[:, :4].sum(axis=1)) + (X[:, 4] == 1) + 0.05 * rng.normal(size=n_rows)
     model = ml.MLMRegressor(categorical_features=[4]).fit(X, y)
-    (shapley,), expected = model._fitted._shapley, np.zeros(5)
-    assert shapley.walks.walker and shapley.walks.model.basis.features.mixing is not None
-    for start, both in zip(shapley.walks.starts, shapley.turns, strict=True):
-        for turns in both:
-            path = np.where(turns <= np.arange(6)[:, None], X[0], start)
-            expected += np.diff(model.predict(path))[turns - 1] / 2 / len(shapley.turns)
-    close(
-        model.explain(X[:1]).values[0] + shapley.luck[:, 0],
-        expected,
-        1e-4 if n_rows < 2400 else 0.02,
-    )
+    assert "combinations" in model.summary()
+    quick = copy.deepcopy(model).explain(X[:3]).values
+    for term in Term.__subclasses__():
+        monkeypatch.setattr(term, "along", lambda self, paths: self(paths.rows))
+    close(quick, model.explain(X[:3]).values, 1e-4 if n_rows < 2400 else 0.03)
+
+
+def test_an_additive_models_values_are_its_effects(rng):
+    X = np.c_[rng.normal(size=(300, 3)), rng.integers(4, size=300)]
+    y = np.sin(2 * X[:, 0]) + X[:, 1] + (X[:, 3] == 1) + 0.05 * rng.normal(size=300)
+    model = ml.MLMRegressor(categorical_features=[3], interaction_cst="no_interactions").fit(X, y)
+    expected = [model.predict(np.where(j, X[0], X)).mean() for j in np.eye(4)]
+    close(model.explain(X[:1]).values[0], expected - model.predict(X).mean(), 0.01)
 
 
 def test_other_shapes_of_x_and_y(rng):

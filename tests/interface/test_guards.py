@@ -25,7 +25,7 @@ from helpers import (
 from scipy import sparse
 
 import minlearn as ml
-from minlearn._core import limits
+from minlearn._data import limits
 from minlearn._numerics import linalg, memory, neighbors
 
 
@@ -84,8 +84,8 @@ def test_an_untypical_first_batch(Model):
     frame = pd.DataFrame(X, columns=list("abc")).assign(site=list("xy") * 60)
     for first, message in [
         (frame[:60].assign(c=0.0), r"column 2 \('c'\) was constant"),
-        (frame[:60].assign(b=X[:60, 1] / 100), r"column 1 \('b'\) now lies beyond"),
-        (frame[:60].assign(site=list("uv") * 30), r"column 3 \('site'\) now has levels"),
+        (frame[:60].assign(b=X[:60, 1] / 100), r"column 1 \('b'\) has values such as"),
+        (frame[:60].assign(site=list("uv") * 30), r"column 3 \('site'\) has levels"),
     ]:
         with pytest.warns(UserWarning, match=message):
             Model().partial_fit(first, y[:60]).partial_fit(frame[60:], y[60:])

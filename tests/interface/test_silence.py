@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from sklearn.model_selection import cross_val_predict
 
 import minlearn as ml
-from minlearn._inputs.schema import Schema
+from minlearn._data.schema import Schema
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 BOTH = each([ml.MLMRegressor, ml.RLSRegressor])
@@ -245,8 +245,8 @@ def test_unlike_rows_are_named_and_their_intervals_widen(Model):
     model, (X, y) = Model().fit(*houses(400, 0)), houses(500, 1)
     close(coverage(model, X.assign(id=np.nan), y), 0.9, 0.05)  # a column that does not matter
     for change, words in (
-        ({"area": np.nan}, r"column 0 \('area'\) has gaps"),
-        ({"town": None}, r"column 1 \('town'\) has gaps"),
+        ({"area": np.nan}, r"column 0 \('area'\) has missing values"),
+        ({"town": None}, r"column 1 \('town'\) has missing values"),
         ({"town": "Ay"}, r"column 1 \('town'\) has levels"),
         ({"area": X.area / 10.76}, r"column 0 \('area'\) has values such as.*units"),
         ({"area": X.area * 10.76}, r"column 0 \('area'\) has values such as.*units"),
@@ -364,19 +364,20 @@ def test_calibrate_checks_as_fit_does():
 
 @compiled
 @pytest.mark.slow
-@pytest.mark.heavy
-def test_clean_tables_raise_no_warning(data_folder):
+@pytest.mark.parametrize("most", [400, pytest.param(6000, marks=pytest.mark.heavy)])
+def test_clean_tables_raise_no_warning(data_folder, most):
     noisy = []
     for path in sorted(data_folder.glob("**/*.csv.gz")):
         X = pd.read_csv(path).sample(frac=1, random_state=0)
         y = X.filter(regex="^target").squeeze()
         X = X.drop(columns=[*pd.DataFrame(y), "fold", "group", "cost"], errors="ignore")
         classes = "classification" in path.parts or pd.DataFrame(y).iloc[:, 0].dtype.kind == "O"
-        cut = min(2 * len(X) // 3, 6000)
+        cut = min(2 * len(X) // 3, most)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             model = (ml.MLMClassifier if classes else ml.MLMRegressor)().fit(X[:cut], y[:cut])
             model.predict(X[cut : cut + 2000])
         noisy += [f"{path.name}: {each.message}" for each in caught]
-    # Two tables have a column that cannot be used as it is: dates such as 1/2/2011, and an ID.
-    assert [line for line in noisy if "'dteday'" not in line and "'product'" not in line] == []
+    # Some tables have a column that cannot be used as it is: dates such as 1/2/2011, or an ID.
+    unusable = "'dteday'", "'product'", *("('MGR_ID') is left", "('s') is left") * (most < 1000)
+    assert [line for line in noisy if not any(name in line for name in unusable)] == []

@@ -252,9 +252,6 @@ def test_a_positive_target_stays_positive(Model, rng):
     model = Model().fit(X[:400], mean[:400] * rng.lognormal(0, 0.5, 400))
     assert min(model.predict(X).min(), model.predict_interval(X)[0].min()) > 0
     close(np.median(model.predict(X) / mean), np.exp(0.125), 0.15)  # a mean, not a median
-    if Model is ml.MLMRegressor:
-        found = ml.multilaterate(model.output_references_, model.predict_distances(X))
-        assert np.median(np.abs(found[:, 0] - model.predict(X))) < 0.1
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ from helpers import close, compiled
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import minlearn as ml
-from minlearn._inputs.text import Vocabulary, is_prose
+from minlearn._data.text import Vocabulary, is_prose
 
 pytestmark = compiled
 FILLER = "the parcel came on a day when it was quite what we had been told to expect"

@@ -7,7 +7,7 @@ from helpers import HEAVY, PLAIN, close, compiled, problem
 from scipy.sparse import csr_matrix
 
 from minlearn import LapRLSClassifier, LapRLSRegressor, RLSClassifier, RLSRegressor, datasets
-from minlearn._solvers import graph
+from minlearn._kernel import graph
 
 LINE = [[0], [1], [9], [10]]
 GIVEN = {"gamma": 0.5, "alpha": 0.01, "graph_alpha": 0.7, "n_neighbors": 4, "graph_power": 2}

@@ -7,7 +7,7 @@ from helpers import HEAVY, PAPER, close, compiled, problem
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_iris, make_friedman1
 
-from minlearn import MLMClassifier, MLMRegressor, datasets, multilaterate
+from minlearn import MLMClassifier, MLMRegressor, datasets
 
 
 def rows_of(model, X):
@@ -41,7 +41,7 @@ def test_duplicate_rows_with_different_targets(d, settings):
     close(MLMRegressor(**PAPER | settings).fit(X, y).predict(queries), expected, 1e-6)
 
 
-@pytest.mark.parametrize("n_outputs", [10, 100])  # many are summed by their knots
+@pytest.mark.parametrize("n_outputs", [10, 100])
 def test_weights_and_targets_beyond_the_output_references(rng, n_outputs):
     (X, y), weights = problem(n_rows=200), rng.uniform(0.5, 2, 200)
     y[[150, 151]] = 40, -40
@@ -149,7 +149,9 @@ def test_choices_of_references():
 def test_cv_equals_refitting(alpha):
     X, y = problem(n_rows=44)
     model = MLMRegressor("cv", **PAPER | {"alpha": alpha}).fit(X, y)
-    order = model._fitted.histories[0].sample.first  # the shuffle, which sets folds and references
+    # The seed's shuffle sets the folds, and the order in which rows become references.
+    order = np.r_[rows_of(MLMRegressor(43, **PAPER).fit(X, y), X), 0]
+    order[-1] = np.setdiff1d(np.arange(44), order[:-1])[0]
     for place in (1, 9, 19):
         errors = []
         for fold in range(10):
@@ -193,13 +195,15 @@ def test_the_papers_illustrations():
 
 @compiled
 @pytest.mark.parametrize(
-    ("name", "mean", "deviation", "best"),
-    [("servo", 0.49, 0.29, 0.48), ("auto_price", 5.1e7, 7.4e7, 1e7)],
+    ("name", "papers_bound", "best"),
+    # On auto_price the paper's own MLM does worse than the mean, so its best method is the bound.
+    [("servo", 0.55, 0.48), ("auto_price", 1e7, 1e7)],
 )
-def test_table_1(data, data_folder, name, mean, deviation, best):
+def test_table_1(data, data_folder, name, papers_bound, best):
     (X, y), splits = data(f"paper/{name}"), np.load(data_folder / f"paper/{name}_splits.npz")
     paper = MLMRegressor("cv", **PAPER | {"scaling": "standard"})
-    for model, bound in ((paper, mean + deviation / 2), (MLMRegressor(), best)):
+    assert papers_bound < y.var() / 3
+    for model, bound in ((paper, papers_bound), (MLMRegressor(), best)):
         pairs = zip(splits["train"], splits["test"], strict=True)
         assert (
             np.mean([(model.fit(X[a], y[a]).predict(X[b]) - y[b]) ** 2 for a, b in pairs]) <= bound
@@ -231,10 +235,21 @@ def test_the_default_is_the_mean(rng, rare):
 def test_the_default_is_near_exact_without_noise(rng):
     X = rng.normal(size=(2600, 60))
     y = X @ rng.normal(size=60) + 0.1 * rng.normal(size=len(X))
-    assert np.mean((MLMRegressor().fit(X[:600], y[:600]).predict(X[600:]) - y[600:]) ** 2) < 0.016
+    least_squares = X[600:] @ np.linalg.lstsq(X[:600], y[:600], None)[0]
+    ours = MLMRegressor().fit(X[:600], y[:600]).predict(X[600:])
+    assert np.mean((ours - y[600:]) ** 2) < 1.45 * np.mean((least_squares - y[600:]) ** 2)
     X, y = make_friedman1(2000, random_state=0)
     model = MLMRegressor().fit(X[:1000], y[:1000])
     assert np.mean((model.predict(X[1000:]) - y[1000:]) ** 2) < 0.002
-    close(
-        multilaterate(model.output_references_, model.predict_distances(X))[:, 0], model.predict(X)
+
+
+def test_the_default_multilaterates_nothing():
+    X, y = problem()
+    for model, target in ((MLMRegressor(), y), (MLMClassifier(), y > 0)):
+        assert model.fit(X, target).solver_ == "mean"
+    # Its distances are those of its mean to the ends of y, which a spline of theirs gives too.
+    model = MLMRegressor(scaling=None).fit(X, y)
+    coef, intercept = naive.bordered(
+        -cdist(X, X), np.c_[y - y.min(), y.max() - y], model.alpha_, np.ones(30)
     )
+    close(model.predict_distances(X / 2), intercept - cdist(X / 2, X) @ coef)

@@ -6,8 +6,6 @@ from scipy.spatial.distance import cdist
 from sklearn.kernel_ridge import KernelRidge
 
 from minlearn import KMeansRLSClassifier, KMeansRLSRegressor, MLMRegressor, RLSRegressor, datasets
-from minlearn._core import limits
-from minlearn._numerics import iterative
 
 P = [[0], [1]], [0, 3]
 
@@ -119,25 +117,6 @@ def test_search_widens_to_the_best(rng, frequency, noise):
         loo_error(X, y, gamma=g, alpha=np.logspace(-8, 3, 23)) for g in np.logspace(-2, 5, 15)
     )
     assert loo_error(X, y) <= 1.05 * best
-
-
-@compiled
-@pytest.mark.parametrize(
-    ("kernel", "alpha", "iterates"),
-    [("rbf", 0.3, True), ("poly", 0.3, True), ("distance", 20, True), ("distance", 0.1, False)],
-)
-def test_conjugate_gradients_equal_the_direct_solve(monkeypatch, rng, kernel, alpha, iterates):
-    (X, y), weights = problem(n_rows=900), rng.uniform(0.5, 2, 900)
-    model, queries = RLSRegressor(kernel, gamma=0.2, alpha=alpha), X[:200] + 0.1
-    mean, std = model.fit(X, y, weights).predict(queries, return_std=True)
-    solve, found = iterative.solve, []
-    monkeypatch.setattr(limits, "ITERATIVE_ROWS", 500)
-    monkeypatch.setattr(iterative, "_ROWS_PER_STEP", 10)
-    monkeypatch.setattr(iterative, "solve", lambda *args: found.append(solve(*args)) or found[-1])
-    ours = model.fit(X, y, weights).predict(queries, return_std=True)
-    assert [each is not None for each in found] == [iterates]
-    close(ours[0], mean, 1e-7)
-    assert np.mean(np.abs(ours[1] / std - 1)) < 0.05
 
 
 def test_kmeans_rls_is_rls_on_the_centres():

@@ -27,8 +27,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import minlearn as ml
-from minlearn._core import intervals
-from minlearn._core.features import Features
+from minlearn._data.features import Features
 from minlearn._io import archive
 
 FORMAT_1 = Path(__file__).parents[1] / "saved" / "format_1"
@@ -120,6 +119,8 @@ def test_format_1_still_loads(Model):
     assert type(model) is Model
     assert set(answers.pop("attributes")) <= set(vars(model))
     y, after = answers.pop("y"), answers.pop("after_partial_fit", None)
+    if answers.pop("feature_importances_", None):  # recorded by slopes; now measured by swaps
+        close(model.feature_importances_.sum(), 1)
     for name, values in answers.items():
         found = getattr(model, name)
         close(found(X) if callable(found) else found, values, 1e-8)
@@ -149,7 +150,7 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda header, arrays: header.update(format_version=4), "newer"),
+        (lambda header, arrays: header.update(format_version=5), "newer"),
         (lambda header, arrays: header.update(format="other"), "not a minlearn model"),
         (lambda header, arrays: header["content"].update({"class": "KMeans"}), "inconsistent"),
         (lambda header, arrays: arrays.popitem(), "inconsistent"),
@@ -169,7 +170,7 @@ def test_edited_files(path, change, message):
 @pytest.mark.parametrize(
     ("change", "novelty"),
     [
-        (lambda content: content["params"]["value"].append(["depth", 3]), "parameter 'depth'"),
+        (lambda content: content["params"].update(depth=3), "parameter 'depth'"),
         (lambda content: content.update({"class": "Tree"}), "estimator 'Tree'"),
         (lambda content: content["state"].update(type="tree"), "record 'tree'"),
     ],
@@ -198,18 +199,20 @@ def test_rows_are_saved_once(path, rng):
     close(loaded.predict_interval(houses[:9]), model.predict_interval(houses[:9]), 0)
 
 
-def test_error_bars_are_learned_once(path, monkeypatch):
+def test_error_bars_survive_saving_and_pickling(path):
     X, y = problem()
     expected = (model := quick(ml.RLSRegressor).fit(X, np.c_[y, X])).predict_interval(X)
-    ml.save(quick(ml.RLSRegressor).fit(X, np.c_[y, X]), path)
-    monkeypatch.delattr(intervals, "ridge_in_folds")
-    for copy in (model, ml.load(path), pickle.loads(pickle.dumps(model))):
+    unasked = quick(ml.RLSRegressor).fit(X, np.c_[y, X])
+    pickled = [pickle.dumps(model), pickle.dumps(unasked)]
+    ml.save(unasked, path)
+    for copy in (ml.load(path), *map(pickle.loads, pickled)):
         close(copy.predict_interval(X), expected, 0)
 
 
 def test_parts_must_fit_even_under_a_right_checksum(path):
     def shorten(header, arrays):
-        arrays["state.models.0.expansion.coef"] = arrays["state.models.0.expansion.coef"][:3]
+        name = next(name for name, array in arrays.items() if array.shape == (30, 24))
+        arrays[name] = arrays[name][:3]
         header["sha256"] = archive._digest(header["content"], arrays)
 
     rewrite(path, shorten)

@@ -49,16 +49,14 @@ def test_fitting_in_a_forked_child():
 def test_forking_during_the_first_interval():
     code = """
         import os, signal, threading
-        from minlearn._core import intervals
-        model, ranked = fit(), intervals.ranked
-        inside, forked, parent = threading.Event(), threading.Event(), os.getpid()
-
-        def pause(*arguments):
-            inside.set()
-            os.getpid() == parent and forked.wait()
-            return ranked(*arguments)
-
-        intervals.ranked = pause
+        inside, forked, parent, pausing = threading.Event(), threading.Event(), os.getpid(), False
+        def kernel(A, B):
+            if pausing and os.getpid() == parent:
+                inside.set()
+                forked.wait()
+            return (A @ B.T + 1) ** 2
+        model = minlearn.RLSRegressor(kernel, alpha=1).fit(X[:200], X[:200, 0])
+        pausing = True
         threading.Thread(target=model.predict_interval, args=(X[:3],)).start()
         inside.wait()
         if not os.fork():
@@ -76,8 +74,8 @@ def test_the_pool_follows_numba_and_has_a_cap():
         import numba, threading, time
         from minlearn._numerics import threads
         def count():
-            names = threads.each(lambda _: time.sleep(0.01) or threading.get_ident(), X[:200])
-            return len(set(names))
+            job = lambda _: time.sleep(0.01) or threading.get_ident()
+            return len(set(threads.parallel_map(job, X[:200])))
         print(count())
         numba.set_num_threads(3)
         print(count())
@@ -88,8 +86,8 @@ def test_the_pool_follows_numba_and_has_a_cap():
 def test_a_job_in_the_meantime_returns_or_raises():
     code = """
         from minlearn._numerics import threads
-        print(*(threads.meanwhile(threads.is_worker, worthwhile)() for worthwhile in (True, False)))
-        wait = threads.meanwhile(lambda: 1 / 0, True)
+        print(*(threads.submit(threads.is_worker, worthwhile)() for worthwhile in (True, False)))
+        wait = threads.submit(lambda: 1 / 0, True)
         try:
             wait()
         except ZeroDivisionError:
@@ -98,11 +96,12 @@ def test_a_job_in_the_meantime_returns_or_raises():
     assert python(code, NUMBA_NUM_THREADS="2").split() == ["True", "False", "raised"]
 
 
-def test_effects_beside_the_distances_equal_those_after_them():
+def test_the_additive_model_beside_the_distances_equals_one_after_them():
     code = """
-        from minlearn._fitting.plan import Plan
+        import numba
         X, answers = X[:2500], []
-        for Plan.side_by_side in (True, False):
+        for count in (2, 1):
+            numba.set_num_threads(count)
             model = minlearn.MLMRegressor().fit(X, np.sin(6 * X[:, 0] * X[:, 1]) + X[:, 2] ** 2)
             answers.append(model.predict(X[:50] + 0.03))
         print(np.abs(np.subtract(*answers)).max())
@@ -172,23 +171,22 @@ def test_a_small_job_starts_no_threads():
 @pytest.mark.slow
 def test_ctrl_c_reaches_work_on_our_threads(job):
     code = f"""
-        import signal, threading
-        from minlearn._numerics import threads
-        X, each = np.random.default_rng(0).normal(size=(60_000, 10)), threads.each
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-
-        def interrupted(function, jobs, *args, **options):
-            if getattr(function, "__name__", "") in ("query", "solve") and len(jobs) > 100:
-                signal.setitimer(signal.ITIMER_REAL, 0.01)
-            return each(function, jobs, *args, **options)
-
-        threads.each = interrupted
+        import signal, threading, threadpoolctl
+        X = np.random.default_rng(0).normal(size=(60_000, 10))
+        before = threadpoolctl.threadpool_info()
+        def when_working(*_):
+            if threading.active_count() > 1:
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                raise KeyboardInterrupt
+        signal.signal(signal.SIGALRM, when_working)
+        signal.setitimer(signal.ITIMER_REAL, 0.5, 0.01)
         try:
             {job}
         except KeyboardInterrupt:
-            print(threading.active_count(), threads._earlier_counts)
+            after = threadpoolctl.threadpool_info()
+            print(threading.active_count(), all(library in after for library in before))
     """
-    assert python(SETUP + code, NUMBA_NUM_THREADS="2") == "1 []"
+    assert python(SETUP + code, NUMBA_NUM_THREADS="2") == "1 True"
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs timers")

@@ -8,9 +8,9 @@ from sklearn.gaussian_process.kernels import Matern
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from minlearn import pairwise_distances
-from minlearn._core.kernels import for_metric, named
+from minlearn._kernel.kernels import named
 from minlearn._numerics import neighbors
-from minlearn._numerics.distances import KERNELS, METRICS
+from minlearn._numerics.distances import METRICS
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -76,21 +76,6 @@ def test_own_exponential_is_exact_over_its_range():
     x = np.r_[np.linspace(0, 15, 500), 1e3, 1e99][:, None]
     values = named("rbf").matrix(x, np.zeros((1, 1)))
     np.testing.assert_allclose(values, np.exp(-(x**2)), rtol=1e-13)
-
-
-@pytest.mark.parametrize("name", [*KERNELS, "linear", "poly", *METRICS])
-def test_gradients_equal_differences(rng, name):
-    X, Z, coef, kernel = (
-        rng.normal(size=(4, 3)),
-        rng.normal(size=(6, 3)),
-        rng.normal(size=(6, 2)),
-        for_metric(name) if name in METRICS else named(name, 0.4),
-    )
-    expected = [
-        (kernel.expansion(Z, coef)(X + h) - kernel.expansion(Z, coef)(X - h)) / 2e-6
-        for h in 1e-6 * np.eye(3)
-    ]
-    close(kernel.gradient(X, Z, coef), np.transpose(expected), 1e-6)
 
 
 @given(st.integers(1, 12), st.integers(0, 9))

@@ -1,0 +1,271 @@
+"""Local fits: past a few thousand rows, a small global fit and corrections to it.
+
+More references cost their square, and still lose the fine detail. So the global fit has few, and
+its residuals are fitted exactly in the leaves of a few random trees, under a second distance.
+Leaves are independent, so the cost is linear in the rows, and out-of-fold predictions stay in
+closed form. The corrections are kept only if they clearly help on held-out rows.
+"""
+
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+
+from .._data import limits
+from .._data.data import Data, map_rows
+from .._data.folds import CVPlan, capped
+from .._data.sample import Sample
+from .._kernel.exact import ExactSolver
+from .._kernel.pipeline import KernelFit
+from .._kernel.problem import RidgeProblem
+from .._kernel.settings import Settings, TrainingSet
+from .._kernel.tuning import Alphas
+from .._model.basis import Basis
+from .._model.calibration import OutOfFold
+from .._model.links import Link
+from .._model.losses import SQUARED_ERROR
+from .._model.paths import Paths
+from .._model.stacking import stack
+from .._model.terms import Stage, Term
+from .._model.training import NeighborIndex
+from .._numerics import Array, learned_sum, splines, threads
+from .._numerics.forest import Forest, closeness
+from .._numerics.memory import check_memory, spans
+from .._progress import showing_progress, track
+from .._records import record
+from .metric.distance import LearnedDistance
+from .metric.learning import FittedMetric
+from .metric.likelihood import Block, MetricParams, MetricPrior, maximize
+
+EXACT_ROWS = 2400  # above this, a global fit with local ones is quicker
+GLOBAL_REFERENCES = 350  # the leaves supply the detail that more would
+LEAF_ROWS = 320  # a leaf's cost for each row grows with the square of this
+MOST_ROWS = 1_000_000  # the leaves hold these rows in memory, and in the saved model
+_MOST_ENTRIES = 2**24  # and fewer if they are wide: 128 MB
+_TREES = 4  # their blend hides the seams between leaves
+_LEAVES_A_STEP = 128  # between reports of progress
+_UNSOLVED = 1e-300  # the weight of a leaf that has no answer
+_PASSED_ON = 0.3  # of a row's pull on the global fit; measured at 0.15 to 0.35
+_ACTIVE = 0.04  # of the squared error; leaves whose answers are smaller pass on less, in proportion
+_LEARNING_LEAVES = 6  # for the second distance; twice as many for labels
+# At each step of learning it, the least factor by which the leaves' predictions may be shrunk.
+# Without that at first, the quickest gain is to call everything noise, and nothing more is found.
+_LEAST_SHRINKAGES = 0.25, 0.25, 0.4, 0.6, 0.8, 1.0, 1.0, 1.0
+# With fewer, the residuals look like noise to the learner, and the leaves keep the global distance.
+_ROWS_PER_REFERENCE = 4
+
+
+@record("local", "basis kernel forest coef intercepts nugget")
+@dataclass(frozen=True)
+class LocalExperts(Term):
+    """Exact fits in the leaves of a few random trees. A row's answers are blended by closeness."""
+
+    basis: Basis  # its references are all the rows
+    distance: LearnedDistance
+    forest: Forest
+    coef: Array  # (trees × rows, outputs), in the order of the forest's `members`
+    intercepts: Array  # (leaves, outputs)
+    nugget: float
+
+    def __post_init__(self) -> None:
+        # The compiled loops check no bounds, so the parts of a loaded model must fit together.
+        edges = self.forest.edges
+        if edges[0] or edges[-1] != len(self.coef) or np.diff(edges).min() <= 0:
+            raise ValueError("The leaves' rows do not match their coefficients.")
+
+    @property
+    def columns(self) -> Array:
+        """The columns of X that it reads."""
+        return self.basis.features.source
+
+    def __call__(self, X: Array) -> Array:
+        """Return the blended answers of the leaves that each row falls in."""
+        return self._blend(self.basis.features(X))
+
+    def along(self, paths: Paths) -> Array:
+        """Share the trees out among the paths, since an explanation averages over many."""
+        roots = self.forest.roots.take(paths.origins, mode="wrap").repeat(len(paths.steps))
+        return self._blend(paths.features(self.basis.features), roots[None])
+
+    def _blend(self, Z: Array, roots: Array | None = None) -> Array:
+        points = self.basis.points
+        leaves = self.forest.leaves(self.distance.coordinates(Z), roots).ravel()
+        answers = np.empty((len(leaves), self.coef.shape[1]))
+        weights = np.empty((len(leaves), 1))
+
+        def visit(visits: Array) -> None:
+            at = leaves[visits]
+            visited, starts = np.unique(at, return_index=True)
+            K = learned_sum.fill_runs(
+                Z.take(visits % len(Z), axis=0),
+                np.append(starts, len(at)),
+                points.take(self.forest.table(visited), axis=0),
+                self.distance.weights,
+                self.distance.amplitudes,
+            )
+            sums, weights[visits, 0] = self.forest.answers(at, K, self.coef, self.nugget)
+            answers[visits] = sums + self.intercepts[at]
+
+        order = np.argsort(leaves, kind="stable")
+        threads.parallel_map(visit, [order[part] for part in spans(len(order), 512)])
+        total = (answers * weights).reshape(-1, len(Z), answers.shape[1]).sum(axis=0)
+        return total / weights.reshape(-1, len(Z), 1).sum(axis=0)
+
+    def describe(self, titles: Array) -> dict[str, str]:
+        """Count the leaves."""
+        return {"Local fits": f"{len(self.intercepts):,} small exact fits correct the global one"}
+
+
+def most_rows(data: Data, settings: Settings) -> int:
+    """Return the rows that local fits could use; none where the user has chosen otherwise."""
+    chosen = settings.alphas.values or settings.kernel or not settings.references.automatic
+    if chosen or (settings.outputs and settings.outputs.method != "auto"):
+        return 0
+    return min(MOST_ROWS, _MOST_ENTRIES // data.X.shape[1])
+
+
+def with_few_references(rows: TrainingSet) -> TrainingSet:
+    """Just past the exact route more references are cheap, and leave no step in accuracy."""
+    count = max(GLOBAL_REFERENCES, EXACT_ROWS**2 // (2 * len(rows.sample)))
+    return replace(rows, n_references=count)
+
+
+def global_stage(problem: RidgeProblem, alphas: Alphas, link: Link) -> tuple[RidgeProblem, Alphas]:
+    """Set the global fit's ``alpha``. It is searched for only if it must cover groups' effects.
+
+    It is the learned noise plus the variance that the references miss, which to their fit is noise
+    too. They miss nothing of themselves; of another row, what they typically miss of each other.
+    """
+    noise = alphas.start
+    assert noise
+    Z = problem.Z
+    unit = float(capped(problem.sample.weights).mean())
+    K = problem.basis.kernel.matrix(Z, Z, lower=True)
+    spline = splines.solve(K, np.full(len(Z), noise / unit), np.zeros((len(Z), 1)))
+    missed = 0.0 if spline is None else unit / float(np.median(spline.pivots)) - noise
+    alpha = noise + (1 - len(Z) / len(problem.sample)) * missed
+    if link.is_regression:  # with no search, only probabilities want more rows held out
+        problem = replace(problem, most_held_out=limits.INTERVAL_ROWS)
+    return problem, Alphas((alpha,)) if problem.sample.groups is None else alphas.around(alpha)
+
+
+def correct(fitted: KernelFit, metric: FittedMetric, link: Link, seed: int) -> KernelFit:
+    """Fit the global stage's residuals. Neighbours are then found among all the rows."""
+    problem = fitted.problem
+    sample = problem.sample
+    unit = problem.unit
+    plan = CVPlan.of(sample)
+    distance = cast(LearnedDistance, metric.kernel)
+    alpha = metric.alpha
+    assert alpha
+    size = 3 * metric.features.width + 4 * _TREES * len(unit)
+    check_memory(len(plan) * size, "Fitting locally", "Set n_references, to fit only globally.")
+    fitted = fitted._replace(neighbors=NeighborIndex.of(problem.basis, plan.units))
+    basis = fitted.neighbors.basis
+    in_sample = map_rows(fitted.stage.terms[0].term, plan.units.X, 64)
+    residuals = plan.units.mean() - in_sample
+    rows = Sample.unmerged(basis.points, residuals, capped(plan.units.weights), plan.groups)
+    if len(sample) > _ROWS_PER_REFERENCE * len(problem.Z):
+        n_leaves = _LEARNING_LEAVES * (1 if link.is_regression else 2)
+        scaled = replace(rows, Y=residuals / unit)
+        distance, alpha = second_distance(scaled, distance, n_leaves, seed)
+    forest = Forest.grow(distance.coordinates(rows.X), _TREES, LEAF_ROWS, seed)
+    experts, oof = solve_leaves(basis, rows, distance, alpha, forest)
+
+    index, Y, weights = OutOfFold.of(sample, fitted.stage.oof)
+    oof = plan.by_row(oof, sample)
+    left = (Y - fitted.stage.oof[index]) / unit
+    # Each row pulls the global fit towards itself, and the residuals around it show that, reversed.
+    # The leaves pass some of it on, which a new row would not suffer; less, if they do little.
+    if plan.groups is None and left.any():
+        activity = min(np.sum((oof[index] / unit) ** 2) / np.sum(left**2) / _ACTIVE, 1.0)
+        own_pull = plan.by_row(in_sample, sample) - fitted.stage.oof
+        oof += _PASSED_ON * activity * own_pull
+    (weight,) = stack(SQUARED_ERROR, left, weights, 0 * left, [oof[index] / unit])
+    if not weight:
+        return fitted
+    return fitted._replace(stage=fitted.stage + Stage.of(experts, oof) * weight)
+
+
+def _subset(rows: Sample, at: Array) -> Sample:
+    """Return these of the unmerged rows, at a cost that does not grow with the others."""
+    groups = None if rows.groups is None else rows.groups[at]
+    return Sample.unmerged(rows.X.take(at, axis=0), rows.Y[at], rows.row_weights[at], groups)
+
+
+def _spline(K: Array, leaf: Sample, alpha: float) -> tuple[Array, Array, Array] | None:
+    """Return one leaf's coefficients, intercept and out-of-fold answers."""
+    if leaf.groups is None:
+        spline = splines.solve(K, alpha / leaf.row_weights, leaf.Y)
+        return spline and (spline.coef, spline.intercept, leaf.Y - spline.coef / spline.pivots)
+    plan = CVPlan(leaf, leaf.inverse, leaf.weights, leaf.groups)
+    solution = ExactSolver(K, leaf, spline=True).solve(alpha, plan, last=True)
+    return solution and (solution.coef, solution.intercept, solution.oof)
+
+
+def solve_leaves(
+    basis: Basis, rows: Sample, distance: LearnedDistance, alpha: float, forest: Forest
+) -> tuple[LocalExperts, Array]:
+    """Solve each leaf, on features and residuals. Return them, and the out-of-fold answers."""
+    members = forest.members
+    coef = np.zeros((len(members), rows.Y.shape[1]))
+    intercepts = np.zeros((len(forest.edges) - 1, rows.Y.shape[1]))
+    oof = np.zeros_like(coef)
+    weights = np.full(len(coef), _UNSOLVED)
+    nugget = 0.1 * alpha / float(np.median(rows.weights))  # keeps a coincident row's weight finite
+
+    def solve(k: int) -> None:
+        """A leaf that cannot be solved keeps its zeros, which leaves the global fit as it is."""
+        leaf = _subset(rows, forest.rows(k))
+        groups = leaf.cv_groups
+        if groups.min() == groups.max():
+            return
+        K = distance.matrix(leaf.X, leaf.X, lower=True)
+        surrounded = closeness(K, nugget, groups)
+        spline = _spline(K, leaf, alpha)
+        if spline is not None and np.isfinite(spline[-1]).all():
+            span = slice(*forest.edges[k : k + 2])
+            coef[span], intercepts[k], oof[span] = spline
+            weights[span] = surrounded
+
+    for step in track(spans(len(intercepts), _LEAVES_A_STEP), "Solving the leaves"):
+        threads.parallel_map(solve, range(step.start, step.stop))
+    sums = np.column_stack([np.bincount(members, weights * answers) for answers in oof.T])
+    blended = sums / np.bincount(members, weights)[:, None]
+    return LocalExperts(basis, distance, forest, coef, intercepts, nugget), blended
+
+
+@showing_progress(False)
+def second_distance(
+    rows: Sample, distance: LearnedDistance, n_leaves: int, seed: int
+) -> tuple[LearnedDistance, float]:
+    """Learn a distance, and its ``alpha``, on the residuals in a few leaves."""
+    # What the global fit had no use for may still matter nearby, so w and b get a floor.
+    columns = distance.weights.copy()
+    sizes = np.where(np.isfinite(columns[4]), 1.0, rows.X[-2000:].std(axis=0) + 1e-9)
+    plain = columns[1] > 0  # as against rotated
+    for weights, size in zip(columns, (sizes**2, sizes), strict=False):
+        weights[plain] += 0.15 * max(np.sum(weights * size), 1) / plain.sum() / size[plain]
+    E = LearnedDistance(columns, distance.amplitudes).coordinates(rows.X)
+    forest = Forest.grow(E, 1, LEAF_ROWS, seed + 1)
+    unit = rows.weights.mean()
+    n_all = len(forest.edges) - 1
+    first = np.unique(np.linspace(0, n_all - 1, n_leaves).astype(int))
+
+    def blocks(step: int) -> list[Block]:
+        """Each step takes other leaves, from all over the tree."""
+        leaves = (_subset(rows, forest.rows(k)) for k in (first + step) % n_all)
+        least = _LEAST_SHRINKAGES[step]
+        return [Block(p.X, p.Y, p.weights / unit, p.groups, "residuals", least) for p in leaves]
+
+    # Residuals vary over half the length, and have little of the additive or linear left. The
+    # noise starts low: a rough term can stand in for it, and also recalls a row that comes again.
+    scalars = np.array([0.3, 0.3, 0.3, 0.01, 0.3, 0.3])
+    center = MetricParams(columns * np.array([[4], [2], [0.3], [0.3], [1]]), scalars)
+    prior = MetricPrior(center, np.arange(len(sizes)), np.full(len(sizes), 0.7), 0.4)
+    n_steps = len(_LEAST_SHRINKAGES)
+    learned = maximize(map(blocks, range(n_steps)), prior, n_steps)[0]
+    # Keep two digits, or rounding in the residuals would move rows from one leaf to another.
+    parts = map(np.frexp, learned)
+    params = MetricParams(*(np.ldexp(np.round(64 * digits) / 64, power) for digits, power in parts))
+    return params.distance(), params.alpha * unit

@@ -1,0 +1,1 @@
+"""The learned distance. Begin with `learning`."""

@@ -1,0 +1,247 @@
+"""The likelihood that sets every weight of the learned distance.
+
+For real targets it is that of a Gaussian process. Zeros and ones are far from Gaussian, and so are
+the residuals of a first fit; there it is the likelihood of each row when that row is left out
+(Rasmussen and Williams, 2006, section 5.4). Either way its slope along a change dG is
+tr(M dG) / 2 for one matrix M, so one pass over the pairs gives the gradient in all the weights.
+
+A shared prior keeps hundreds of weights from fitting noise:
+
+    log weight = the term's level + the source column's relevance + a part of its own
+
+Blocks of a few hundred rows are treated as independent, which sees more rows for the same work
+and shares them among the cores. Each step costs one Cholesky and one inverse a block.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from operator import methodcaller
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._model.calibrator import log_softplus, softmax
+from ..._numerics import Array, linalg, splines, threads
+from ..._numerics.learned_sum import Pairs
+from ..._progress import track
+from .distance import LearnedDistance
+
+BLOCK_ROWS = 600  # a step on one block then takes about 20 ms
+STEP_ROWS = 1200  # each step draws new ones
+_LEAST_NOISE = 1e-5  # of a typical distance; below this, rounding would steer the search
+_LEVEL_DEVIATION = 2.0  # a term may all but vanish, or take over
+_SHARPNESS = 10.0  # of the softplus through which a class's score becomes a probability
+_CLASS_EVIDENCE = 0.4  # each label also helps to predict the others, so it counts for less than one
+_STRIDE = 0.6  # about the most that a log weight moves in a step
+_GROUP = 4  # among the scalars
+_SLOPE = 5
+
+
+class MetricParams(NamedTuple):
+    """A point in the search."""
+
+    columns: Array  # (5, features): w, b, c, d and cap, as `learned_sum` has them
+    scalars: Array  # a₁, a₂, a₃; the noise; the variance of a group's intercept; the link's slope
+
+    @property
+    def alpha(self) -> float:
+        """The ridge for a row of weight 1."""
+        size = self.scalars[:3].sum() + self.columns[2:4].sum()  # about that of a typical distance
+        return float(self.scalars[3] + _LEAST_NOISE * size)
+
+    def distance(self) -> LearnedDistance:
+        """Return the distance."""
+        return LearnedDistance(self.columns, self.scalars[:3])
+
+
+class Block:
+    """Some rows, with their targets, weights of about 1, and groups if they have any.
+
+    The `task` is "regression", "classes", "multilabel" or "residuals", those of a first fit. The
+    predictions of the last may be shrunk, by a factor between `least_shrinkage` and 1.
+    """
+
+    def __init__(
+        self, Z: Array, Y: Array, weights: Array, groups: Array | None, task: str,
+        least_shrinkage: float = 1.0,
+    ) -> None:  # fmt: skip
+        self.pairs = Pairs(Z)
+        self.Y = Y
+        self.weights = weights
+        self.task = task
+        self.least_shrinkage = least_shrinkage
+        self.same_group = None if groups is None else np.tril(groups[:, None] == groups)
+
+    def solve(self, params: MetricParams) -> tuple[Array, splines.Spline | None]:
+        """Return the lower triangle of the inverse P, and the fit if there is one."""
+        G = self.pairs.measure(params.columns, params.scalars[:3])
+        if self.same_group is not None:
+            G += params.scalars[_GROUP] * self.same_group
+        return G, splines.solve(G, params.alpha / self.weights, self.Y, keep_inverse=True)
+
+    def cost(self, params: MetricParams) -> tuple[float, Array] | None:
+        """Return −log likelihood, and its gradient in the logs of w, b, c, d and the scalars."""
+        P, spline = self.solve(params)
+        if spline is None:
+            return None
+        coef, _, pivots, log_determinant = spline
+        if self.task == "regression":  # at the best variance; targets count as one
+            freedom = len(P) - 1
+            rss = np.sum(coef * self.Y) + 1e-9
+            by_slope = 0.0
+            value = (freedom * np.log(rss) + log_determinant) / 2
+            M = linalg.add_gram(P, coef, -freedom / rss)
+        else:
+            value, d_loss, by_slope = self._left_out(coef / pivots, params.scalars[_SLOPE])
+            M = _through_inverse(linalg.mirror(P), coef, d_loss / pivots, pivots)
+        by_column, by_amplitude = self.pairs.gradient(params.columns, params.scalars[:3], M)
+        by_noise = np.sum(M.diagonal() / self.weights) / 2
+        by_group = 0.0 if self.same_group is None else M[self.same_group].sum() - M.trace() / 2
+        for gradient in (by_amplitude, by_column[2:]):  # these also raise the least noise
+            gradient -= _LEAST_NOISE * by_noise
+        by_scalar = np.r_[-by_amplitude, by_noise, by_group, by_slope]
+        return value, np.r_[-(by_column * params.columns[:4]).ravel(), by_scalar * params.scalars]
+
+    def _left_out(self, residuals: Array, slope: float) -> tuple[float, Array, float]:
+        """Return the cost, and its gradient in the left-out predictions and the link's slope."""
+        n = len(residuals)
+        weights = self.weights[:, None]
+        if self.task == "residuals":
+            Y = self.Y - np.average(self.Y, 0, self.weights)
+            predicted = Y - residuals
+            shrinkage = np.sum(weights * predicted * Y) / (np.sum(weights * predicted**2) + 1e-9)
+            shrinkage = np.clip(shrinkage, self.least_shrinkage, 1)
+            errors = Y - shrinkage * predicted
+            rss = np.sum(weights * errors**2) + 1e-9
+            return n / 2 * np.log(rss), -n * shrinkage * weights * errors / rss, 0.0
+        # Classes go along the first axis: those of one label, or on and off for each of many.
+        truth = self.Y.T
+        scores = (self.Y - residuals).T
+        if self.task == "multilabel":
+            truth, scores = (np.array([on, 1 - on]) for on in (truth, scores))
+        logs = log_softplus(_SHARPNESS * scores)
+        weights = _CLASS_EVIDENCE * self.weights
+        probabilities = softmax(slope * logs)
+        excess = weights * (probabilities - truth)
+        d_loss = slope * excess * _SHARPNESS * np.exp(-np.logaddexp(0, -_SHARPNESS * scores) - logs)
+        d_loss = d_loss[0] - d_loss[1] if self.task == "multilabel" else d_loss
+        return -np.sum(weights * truth * np.log(probabilities)), d_loss.T, np.sum(excess * logs)
+
+
+@dataclass(frozen=True)
+class MetricRows:
+    """The rows that are learned from. The first `n_codes` features are categories."""
+
+    Z: Array
+    Y: Array
+    weights: Array
+    groups: Array | None
+    cells: Array  # equal rows share a number, and so a block
+    task: str
+    n_codes: int
+
+    def parts(self, fewest: int = 1) -> list[Array]:
+        """Deal the first rows into blocks: one, or an even number, to suit two cores."""
+        return self._deal(self.cells, 0, fewest)
+
+    def _deal(self, ranks: Array, first: int, fewest: int = 1) -> list[Array]:
+        at = np.flatnonzero((first <= ranks) & (ranks < first + STEP_ROWS))
+        count = max(fewest, math.ceil(len(at) / BLOCK_ROWS))
+        count += count % 2 if count > 1 else 0
+        return [at[ranks[at] % count == k] for k in range(count)]
+
+    def fresh(self) -> Iterator[list[Block]]:
+        """Yield the blocks of one step after another, dealt anew once every row has been used."""
+        rng = np.random.default_rng(0)
+        n_cells = self.cells.max() + 1
+        while True:
+            ranks = rng.permutation(n_cells)[self.cells]
+            for first in range(0, max(n_cells - STEP_ROWS, 0) + 1, STEP_ROWS):
+                yield [self.block(part) for part in self._deal(ranks, first)]
+
+    def block(self, part: Array, extra: Array | None = None) -> Block:
+        """Return a block of these rows, perhaps with further features."""
+        Z = self.Z[part] if extra is None else np.c_[self.Z[part], extra]
+        groups = None if self.groups is None else self.groups[part]
+        return Block(Z, self.Y[part], self.weights[part], groups, self.task)
+
+
+def _through_inverse(P: Array, coef: Array, d_loss: Array, pivots: Array) -> Array:
+    """Return M = ucᵀ + cuᵀ − 2PDP: a change in G moves both the coefficients c and the pivots."""
+    u = linalg.matmul(P, d_loss)
+    D = np.sum(d_loss * coef / pivots, axis=1)
+    M = linalg.matmul(np.hstack([u, coef]), np.hstack([coef, u]).T)
+    order = np.argsort(D >= 0, kind="stable")
+    n_negative = np.count_nonzero(D < 0)
+    V = P.take(order, axis=0)
+    V *= np.sqrt(np.abs(D[order, None]))
+    linalg.add_gram(M, V[:n_negative].T, 2.0)
+    linalg.add_gram(M, V[n_negative:].T, -2.0)
+    return M
+
+
+@dataclass(frozen=True)
+class MetricPrior:
+    """Maps standard normal parameters to weights: 10 levels, then relevances, then own parts."""
+
+    center: MetricParams
+    sources: Array  # (features,) those with one number share a relevance
+    relevance: Array  # (sources,) the deviation of each relevance
+    own: float | Array  # and that of an own part
+    square_power: float = 2.0  # w and d multiply squares, so their logs may move twice as far
+
+    @property
+    def size(self) -> int:
+        """The number of parameters."""
+        return 10 + len(self.relevance) + 4 * len(self.sources)
+
+    @property
+    def _powers(self) -> Array:
+        return np.array([[self.square_power], [1], [1], [self.square_power]])
+
+    def weights(self, x: Array) -> MetricParams:
+        """Return the weights at x."""
+        levels, relevances, own = np.split(x, [10, 10 + len(self.relevance)])
+        levels = _LEVEL_DEVIATION * levels
+        logs = (self.relevance * relevances)[self.sources] + self.own * own.reshape(4, -1)
+        columns = self.center.columns.copy()
+        columns[:4] *= np.exp(self._powers * (logs + levels[:4, None]))
+        return MetricParams(columns, self.center.scalars * np.exp(levels[4:]))
+
+    def pull_back(self, gradient: Array) -> Array:
+        """Turn a gradient in the weights' logs into one in x."""
+        by_log = self._powers * gradient[:-6].reshape(4, -1)
+        return np.r_[
+            _LEVEL_DEVIATION * np.r_[by_log.sum(axis=1), gradient[-6:]],
+            self.relevance * np.bincount(self.sources, by_log.sum(axis=0)),
+            (self.own * by_log).ravel(),
+        ]
+
+
+def maximize(
+    feed: Iterable[list[Block]], prior: MetricPrior, n_iter: int, evidence: float = 1.0
+) -> tuple[MetricParams, float]:
+    """Return the weights after so many steps, and about how many of them the data has set.
+
+    Each step takes its blocks from the `feed`, and counts them `evidence` times against the prior.
+    The steps are Adam's (Kingma and Ba, 2015) with a short memory. Gradients here differ by orders
+    of magnitude, so it gets further in 14 steps than L-BFGS does in 22; and it has no line search
+    that rounding could tip.
+    """
+    x, mean, square = (np.zeros(prior.size) for _ in range(3))
+    strides = np.where(np.arange(prior.size) < 10, _STRIDE / _LEVEL_DEVIATION, _STRIDE)
+    last_valid_x = x
+    for t, blocks in zip(track(range(1, n_iter + 1), "Learning the distance"), feed, strict=False):
+        costs = threads.parallel_map(methodcaller("cost", prior.weights(x)), blocks)
+        if None in costs:  # not definite, to rounding
+            x = last_valid_x
+            break
+        gradient = prior.pull_back(np.sum([cost[1] for cost in costs], axis=0)) + x / evidence
+        mean = 0.5 * mean + 0.5 * gradient
+        square = 0.7 * square + 0.3 * gradient**2
+        # The 1 is the prior's curvature. The second half of the steps shrink towards zero.
+        step = mean / (1 - 0.5**t) / (np.sqrt(square / (1 - 0.7**t)) + 1)
+        last_valid_x = x
+        x = x - min(1, 2 * (n_iter + 1 - t) / n_iter) * strides * step
+    return prior.weights(x), float(np.sum(np.minimum(x * x, 1)))  # MacKay's count, 1992

@@ -1,0 +1,65 @@
+"""Adding a batch of rows to a fitted model. Each term decides what it learns from them."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from .._data import duplicates, limits
+from .._data.data import Data
+from .._data.folds import CVPlan
+from .._data.sample import Sample
+from .._numerics import Array
+from .calibration import recalibrate
+from .links import Link
+from .model import Model
+from .terms import Batch
+from .training import TrainingRows
+
+_MOST_ROWS = 20_000  # kept for calibration, duplicates included
+
+
+def extend(model: Model, data: Data) -> Model:
+    """Return about the model that all the rows so far would give, with the same choices."""
+    training = model.training
+    rng = np.random.default_rng(training.n_rows)
+    sample = Sample.draw(data, rng, at_least=limits.CALIBRATION_ROWS)
+    link = model.link.widen_bounds(sample.Y)
+    # The terms go flat beyond the first batch, so they must see later targets as if from its edge.
+    to_the_edge = partial(model.extrapolate, direction=-1)
+    sample = sample.with_targets(to_the_edge)
+    mixed = _mix(training, sample, len(data), rng)
+    plan = CVPlan.of(mixed)
+    batch = Batch(data.with_targets(to_the_edge), sample, training.sample, training.n_rows, plan)
+
+    terms = []
+    oof = np.zeros((len(plan), model.n_scores))
+    for each in model.terms:
+        own = batch.with_targets(partial(_response, link, each.outputs))
+        term, values = (each.term, None) if each.fixed else each.term.update(own)
+        oof[:, each.outputs] += np.nan if values is None else each.weight * values
+        terms.append(replace(each, term=term))
+
+    ranges = training.ranges.including(sample.X)
+    training = replace(training, sample=mixed, n_rows=training.n_rows + len(data), ranges=ranges)
+    model = replace(model, terms=tuple(terms), link=link, training=training)
+    # A term that has learned its rows by heart cannot leave one out again.
+    if training.recalibrate and np.isfinite(oof).all(axis=1).any():
+        return recalibrate(model, mixed, plan.by_row(oof, mixed))
+    return model
+
+
+def _response(link: Link, outputs: slice, X: Array, Y: Array) -> Array:
+    """Return what the terms behind these scores are fitted to."""
+    return np.hstack([link.response(Y), link.loss_response(Y)])[:, outputs]
+
+
+def _mix(training: TrainingRows, batch: Sample, n_rows: int, rng: np.random.Generator) -> Sample:
+    """Return rows that represent the past and a batch of `n_rows` in proportion to their sizes."""
+    total = training.n_rows + n_rows
+    size = limits.CALIBRATION_ROWS
+    n_new = rng.binomial(size, n_rows / total) if total > size else n_rows
+    joined = (training.sample.last(size - min(n_new, len(batch))) + batch.last(n_new)).data()
+    if len(joined) > _MOST_ROWS:
+        joined = joined[np.sort(rng.choice(len(joined), _MOST_ROWS, replace=False))]
+    return duplicates.mark(Sample.draw(joined, rng, at_least=_MOST_ROWS), n_classes=0)

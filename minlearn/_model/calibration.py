@@ -1,0 +1,132 @@
+"""From out-of-fold scores to a model's link, and its intervals or probabilities."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data import limits
+from .._data.data import Data, map_rows
+from .._data.folds import CVPlan
+from .._data.sample import Sample, distinct
+from .._numerics import Array
+from .._numerics.memory import blocks
+from .._progress import track
+from .intervals import Residuals, Uncertainty
+from .model import Model, Report
+from .variance import GPVariance
+
+
+class OutOfFold(NamedTuple):
+    """Rows that a model's terms did not see. Copies are merged, so that weights equal repeats."""
+
+    rows: Array  # among the rows drawn in the sample
+    Y: Array
+    weights: Array  # they sum to the number of observations
+
+    @classmethod
+    def of(cls, sample: Sample, oof: Array) -> "OutOfFold":
+        """Take the rows of a sample that have out-of-fold scores."""
+        known = np.flatnonzero(np.isfinite(oof.sum(axis=1)))
+        if not len(known):
+            return cls(known, sample.Y[:0], np.empty(0))
+        plan = CVPlan.of(sample.where(known))
+        units = plan.units
+        first, same = distinct(np.c_[units.inverse, units.Y])
+        weights = np.bincount(
+            same, units.row_weights * (plan.weights / units.weights)[units.inverse]
+        )
+        weights *= len(units.rows if sample.replicates else first) / weights.sum()
+        return cls(known[first], units.Y[first], weights)
+
+
+def calibrate(model: Model, data: Data, sample: Sample, oof: Array, optimism: float) -> Model:
+    """Fit a new model's link, and keep a regressor's residuals, stretched by `optimism`."""
+    held = OutOfFold.of(sample, oof)
+    training = model.training
+    scores = oof[held.rows]
+    link = model.link.fit(scores, held.Y, held.weights, training.optimism)
+    model = replace(model, link=link)
+    if len(scores):
+        error = link.error(link.mean(scores), held.Y, held.weights)
+        report = Report(
+            error * training.optimism if link.is_regression else error,
+            link.error(np.average(held.Y, 0, held.weights), held.Y, held.weights),
+            round(held.weights.sum()),
+            sample.groups is not None,
+        )
+        model = replace(model, report=report)
+    if not link.is_regression:
+        return model
+    model = replace(model, link=link.balance(partial(data.total, partial(_totals, model))))
+    n_rows = len(sample.rows if sample.is_full_data else data)
+    variance = GPVariance.of(model.basis, training.alpha, sample, n_rows)
+    return _with_residuals(model, sample, oof, optimism, variance)
+
+
+def recalibrate(model: Model, sample: Sample, oof: Array) -> Model:
+    """Refit only the probabilities or the intervals, to rows that stand for all those so far."""
+    training = model.training
+    if not model.link.is_regression:
+        return _with_probabilities(model, sample, oof, training.optimism)
+    variance = GPVariance.of(model.basis, training.alpha, sample, training.n_rows)
+    return _with_residuals(model, sample, oof, training.optimism, variance)
+
+
+def calibrate_on(model: Model, sample: Sample) -> Model:
+    """Refit only the probabilities or the intervals, to rows that the user held out."""
+    target_range = np.array([sample.Y.min(axis=0), sample.Y.max(axis=0)])
+    sample = sample.with_targets(partial(model.extrapolate, direction=-1))
+    sample = replace(sample, replicates=True)  # each row is an observation
+    scores = map_rows(model.scores, sample.X, 512)[sample.inverse]
+    training = model.training
+    training = replace(training, ranges=training.ranges.including(sample.X), recalibrate=False)
+    model = replace(model, training=training)
+    if model.uncertainty is None:
+        return _with_probabilities(replace(model, link=model.link.with_bias()), sample, scores, 1.0)
+    return _with_residuals(model, sample, scores, 1.0, model.uncertainty.variance, target_range)
+
+
+def _with_probabilities(model: Model, sample: Sample, oof: Array, optimism: float) -> Model:
+    held = OutOfFold.of(sample, oof)
+    return replace(model, link=model.link.fit(oof[held.rows], held.Y, held.weights, optimism))
+
+
+def _with_residuals(
+    model: Model, sample: Sample, oof: Array, optimism: float, variance: GPVariance,
+    target_range: Array | None = None,
+) -> Model:  # fmt: skip
+    """Rows that come with a `target_range` are the user's, and not in the variance's support."""
+    held = OutOfFold.of(sample, oof)
+    if not len(held.Y):
+        return replace(model, uncertainty=Uncertainty(variance))
+    most = np.clip(limits.SAMPLE_ENTRIES // sample.X.shape[1], 200, limits.INTERVAL_ROWS)
+    if len(held.Y) > most:
+        kept = np.random.default_rng(0).choice(len(held.Y), most, replace=False)
+        held = OutOfFold(*(values[kept] for values in held))
+    support = slice(-len(variance.weights), None)
+    support_groups = np.full(len(variance.weights), -1)
+    if target_range is None:
+        # A cell stays when one of its several replicates leaves.
+        stays = sample.replicates & (np.bincount(sample.inverse) > 1)
+        support_groups = np.where(stays, -1, sample.cv_groups[sample.first])[support]
+    predictions = model.link.mean(oof[held.rows])
+    residuals = Residuals(
+        variance.embed(model.clip(sample.X[sample.inverse[held.rows]])),
+        predictions,
+        optimism * (held.Y - predictions),
+        held.weights,
+        sample.cv_groups[held.rows],
+        support_groups,
+    )
+    return replace(model, uncertainty=Uncertainty(variance, None, target_range, residuals))
+
+
+def _totals(model: Model, data: Data) -> Array:
+    """Return the weighted totals of the targets, and of the predictions."""
+    totals = []
+    for rows in track(blocks(len(data), max(data.X.shape[1], 256)), "Balancing the total"):
+        X, Y, weights = data[rows].read()
+        totals.append(np.einsum("i,kis->ks", weights, [Y, model.link.mean(model.scores(X))]))
+    return np.sum(totals, axis=0)

@@ -1,0 +1,219 @@
+"""Fitting a generalised additive model (GAM): the values of a `GAMBasis`, under a loss.
+
+The values are Tβ, and β comes in blocks of independent normal coefficients: a number's lines, its
+steps from knot to knot, a category's levels, or a pair's products. A round is one Newton step for
+β, and then MacKay's (1992) update of each block's variance, ‖β‖² over the parameters that the data
+has set. Sums run over the tables' cells, of which a row touches only a few.
+"""
+
+from collections.abc import Container
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.sample import numbered
+from .._numerics import Array, linalg, tables
+from .losses import Loss
+from .tables import GAMBasis, Knots
+
+INTERCEPT, LINE, STEPS, LEVELS, PAIR = range(5)  # the kinds of block
+
+_LONGEST_STEP = 2.0  # on a link's scale; with longer ones, a rare class diverges
+_LEAST_NOISE = 1e-8  # of the response's variance, so that noiseless targets keep a penalty
+_FOLDS = 5  # of groups
+_POOLING = 2.0  # parameters, for which the usual variance of a kind counts in each of its blocks
+
+_Blocks = list[tuple[int, Array]]  # the kind and the columns of each
+
+
+def _unit_variance(T: Array, fractions: Array) -> Array:
+    """Centre columns over the rows, and scale them so that their variances sum to 1."""
+    T = T - np.einsum("i,ij->j", fractions, T)
+    return T / (np.sqrt(np.einsum("i,ij,ij->", fractions, T, T)) or 1.0)
+
+
+def contrasts(axis: Knots) -> Array:
+    """Return columns that span an axis's functions of mean 0, and are uncorrelated over rows."""
+    root = np.sqrt(axis.fractions + 0.01)
+    # A Householder reflection of `root` onto the last cell. Eigenvectors would hang on rounding.
+    normal = np.r_[root[:-1], root[-1] + np.linalg.norm(root)]
+    reflection = np.eye(len(root)) - 2 * np.outer(normal, normal) / np.sum(normal**2)
+    vectors = reflection[:, :-1] / root[:, None]
+    return vectors - np.einsum("i,ij->j", axis.fractions, vectors)
+
+
+def _main_effect(axis: Knots) -> _Blocks:
+    size = axis.n_cells
+    fractions = axis.fractions
+    if axis.categorical:
+        return [(LEVELS, _unit_variance(np.eye(size), fractions))]
+    # In a line along the knots' ranks, a long tail has no more say than other rows. One along
+    # their values lets a risk keep falling where there were no events.
+    lines = _unit_variance(np.c_[np.arange(size)], fractions)
+    if size == 2:
+        return [(LINE, lines)]
+    lines = np.c_[lines, _unit_variance(axis.values[:, None], fractions)] / np.sqrt(2)
+    return [(LINE, lines), (STEPS, _unit_variance(np.tri(size, size - 1, -1), fractions))]
+
+
+class GAMPenalty:
+    """The block-diagonal map T from coefficients to cells.
+
+    A pair's table holds only an interaction, but for its `margins`: along those axes it may also
+    hold some of the main effect.
+    """
+
+    def __init__(self, basis: GAMBasis, margins: Container[int] = ()) -> None:
+        self.basis = basis
+        self.margins = margins
+        by_table = [self._blocks(*sides) for sides in basis.sides]
+        self.maps = [np.hstack([T for _, T in table]) for table in by_table]
+        self.kinds = np.array([kind for table in by_table for kind, _ in table])
+        self.sizes = np.array([T.shape[1] for table in by_table for _, T in table])
+        self.block = np.repeat(np.arange(len(self.sizes)), self.sizes)  # of each coefficient
+
+    def _blocks(self, a: int, b: int) -> _Blocks:
+        first = self.basis.axes[a]
+        second = self.basis.axes[b]
+        if not b:
+            return _main_effect(first) if a else [(INTERCEPT, np.ones((1, 1)))]
+        products = np.kron(contrasts(first), contrasts(second))
+        blocks = [(PAIR, _unit_variance(products, np.kron(first.fractions, second.fractions)))]
+        if a in self.margins:
+            blocks += [(kind, T.repeat(second.n_cells, axis=0)) for kind, T in _main_effect(first)]
+        if b in self.margins:
+            blocks += [(kind, np.tile(T, (first.n_cells, 1))) for kind, T in _main_effect(second)]
+        return blocks
+
+    def to_cells(self, A: Array) -> Array:
+        """Return TA."""
+        parts = np.split(A, np.cumsum([T.shape[1] for T in self.maps[:-1]], dtype=int))
+        return np.vstack(list(map(linalg.matmul, self.maps, parts)))
+
+    def from_cells(self, A: Array) -> Array:
+        """Return TᵀA."""
+        pairs = zip(self.maps, np.split(A, self.basis.edges[1:-1]), strict=True)
+        return np.vstack([linalg.matmul(T.T, part) for T, part in pairs])
+
+    def gram(self, G: Array) -> Array:
+        """Return TᵀGT."""
+        return self.from_cells(self.from_cells(G).T.copy())
+
+    def sums(self, positions: Array, weights: Array, Y: Array) -> tuple[Array, Array]:
+        """Return the two sides of the normal equations, without the penalty."""
+        G, B = tables.gather(positions, self.basis.layout, self.basis.edges[-1], weights, Y)
+        return self.gram(linalg.mirror(G)), self.from_cells(B)
+
+    def pooled(self, values: Array) -> Array:
+        """Return, for each block, the total over the blocks of its kind."""
+        return np.bincount(self.kinds, values)[self.kinds]
+
+
+class GAMRows(NamedTuple):
+    """Rows as a basis sees them. Their weights count observations."""
+
+    positions: Array
+    Y: Array
+    weights: Array
+
+
+@dataclass(frozen=True)
+class IRLSStep:
+    """A Newton step: the weighted least-squares fit of a working response."""
+
+    penalty: GAMPenalty
+    rows: GAMRows  # with the working response and weights
+    gram: Array  # the left side of the normal equations, with the penalty
+    strengths: Array  # (blocks,) of the penalty
+    root: Array  # L⁻¹, where LLᵀ is that left side
+    coef: Array
+
+    @classmethod
+    def solve(
+        cls, penalty: GAMPenalty, rows: GAMRows, sums: tuple[Array, Array], strengths: Array
+    ) -> "IRLSStep":
+        """Solve the equations that `GAMPenalty.sums` gives."""
+        gram = linalg.add_to_diagonal(
+            sums[0].copy(), np.resize(strengths, len(penalty.sizes))[penalty.block]
+        )
+        L = linalg.shifted_cholesky(gram)
+        coef = linalg.solve(L, sums[1])
+        return cls(penalty, rows, gram, strengths, linalg.invert(L), coef)
+
+    @property
+    def values(self) -> Array:
+        """The (cells, outputs) values of the tables."""
+        return self.penalty.to_cells(self.coef)
+
+    @property
+    def covariance_root(self) -> Array:
+        """A, such that AAᵀ is the posterior covariance of the values."""
+        return self.penalty.to_cells(self.root.T.copy())
+
+    def read(self, values: Array) -> Array:
+        """Return the rows' sums of these cells' values."""
+        return self.penalty.basis.read(self.rows.positions, values)
+
+    def out_of_fold(self, fitted: Array, fractions: Array | float, groups: Array | None) -> Array:
+        """Return each row's fit without its group, or else without this fraction of its weight."""
+        penalty = self.penalty
+        positions, response, weights = self.rows
+        residuals = response - fitted
+        if groups is None:
+            A = self.covariance_root
+            covariance = linalg.add_gram(np.zeros((len(A), len(A))), A)
+            leverage = penalty.basis.read(positions, covariance, quadratic=True)
+            leverage = np.minimum(leverage * (fractions * weights)[:, None], 1 - 1e-6)
+            return fitted - leverage / (1 - leverage) * residuals
+        folds = numbered(groups) % _FOLDS
+        oof = fitted.copy()
+        for rows in (folds == fold for fold in np.unique(folds)):
+            G, B = penalty.sums(positions[rows], weights[rows], residuals[rows])
+            change = linalg.solve(linalg.shifted_cholesky(self.gram - G), B)
+            oof[rows] -= penalty.basis.read(positions[rows], penalty.to_cells(change))
+        return oof
+
+
+def towards(scores: Array, fitted: Array) -> Array:
+    """Return the point from which to take the next Newton step."""
+    return scores + (fitted - scores).clip(-_LONGEST_STEP, _LONGEST_STEP)
+
+
+def fit_gam(
+    penalty: GAMPenalty, loss: Loss, rows: GAMRows, scores: Array, known: Array, rounds: int
+) -> IRLSStep:
+    """Start from `scores`, and refine the blocks' strengths, of which the first may be `known`.
+
+    Several outputs share one step, so they must be of one scale, under the squared error.
+    """
+    positions, Y, weights = rows
+    is_intercept = penalty.kinds == INTERCEPT
+    curvature = loss.working_response(Y, scores)[1]
+    if len(known):  # the others are pairs, which have been seen to hold more signal than noise
+        strengths = np.sum(weights * curvature) / (3 * penalty.sizes)
+    else:  # the lines start with about a tenth of the variance among them
+        strengths = np.where(penalty.kinds == LINE, 10, 30) * len(penalty.maps) * curvature.mean()
+    strengths[is_intercept] = 1e-9 * curvature.mean()
+    strengths[: len(known)] = known
+
+    for round_ in range(rounds):
+        if not (round_ and loss.is_quadratic):
+            response, curvature = loss.working_response(Y, scores)
+            working = GAMRows(positions, response, weights * curvature)
+            sums = penalty.sums(positions, working.weights, response)
+        step = IRLSStep.solve(penalty, working, sums, strengths)
+        if round_ == rounds - 1:
+            break
+        fitted = step.read(step.values)
+        scores = towards(scores, fitted)
+        shrinkage = strengths[penalty.block] * np.einsum("ij,ij->j", step.root, step.root)
+        n_set = np.bincount(penalty.block, 1 - shrinkage).clip(1e-9)
+        squares = np.bincount(penalty.block, np.mean(step.coef**2, axis=1))
+        usual = penalty.pooled(squares) / penalty.pooled(n_set)
+        variances = (squares + _POOLING * usual) / (n_set + _POOLING)
+        if loss.has_dispersion:
+            rss = np.sum(working.weights * np.mean((response - fitted) ** 2, axis=1))
+            variances /= rss / max(weights.sum() - n_set.sum(), 1) + _LEAST_NOISE * curvature.mean()
+        strengths = np.where(is_intercept, strengths, 1 / (variances + 1e-12 / curvature.mean()))
+    return step

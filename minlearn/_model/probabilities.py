@@ -1,0 +1,123 @@
+"""The classifiers' link: from scores to probabilities, and to sets of classes."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._numerics import Array
+from .._records import record
+from .calibrator import ProbabilityCalibrator
+from .links import Link
+from .losses import LOGISTIC
+
+_CUTOFFS = 1000  # kept for sets of classes
+
+
+@record("softmax", "multilabel has_bias one_vs_rest calibrators cutoffs")
+@dataclass(frozen=True)
+class Softmax(Link):
+    """One class of many, or several labels that are each on or off.
+
+    The scores are the least-squares fits to the one-hot codes, and then any log odds.
+    """
+
+    multilabel: bool = False
+    has_bias: bool = True  # if not, the least-squares scores alone pick the class
+    one_vs_rest: bool = True  # if not, the log odds are the whole model, and must stay additive
+    calibrators: tuple[ProbabilityCalibrator, ...] = ()  # one, or one for each label
+    cutoffs: Array | None = None  # see `_cutoffs`
+
+    loss = LOGISTIC
+    is_regression = False
+    description = "log loss"
+
+    def loss_response(self, Y: Array) -> Array:
+        """Return each class's code; of two classes, only the second's."""
+        return Y[:, 1:] if Y.shape[1] == 2 and not self.multilabel else Y
+
+    def _by_calibrator(self, values: Array) -> list[Array]:
+        """Split values into those of each calibrator. A label is two classes, off and on."""
+        return [np.c_[1 - on, on] for on in values.T] if self.multilabel else [values]
+
+    def _inputs(self, scores: Array, n_classes: int) -> list[tuple[Array, Array | None]]:
+        """Return each calibrator's scores, and its log probabilities up to a constant."""
+        direct, odds = np.hsplit(scores, [n_classes])
+        parts = self._by_calibrator(direct)
+        if not odds.shape[1]:
+            return [(part, None) for part in parts]
+        if self.multilabel or odds.shape[1] == 1:
+            logs = [np.outer(column, [-0.5, 0.5]) for column in odds.T]
+        else:
+            logs = [-np.logaddexp(0, -odds) if self.one_vs_rest else odds]
+        return [(self.one_vs_rest * part, log) for part, log in zip(parts, logs, strict=True)]
+
+    @property
+    def _n_classes(self) -> int:
+        return len(self.calibrators if self.multilabel else self.calibrators[0].bias)
+
+    def fit(self, scores: Array, Y: Array, weights: Array, optimism: float) -> "Softmax":
+        """Find the calibrators of least log loss, and the cutoffs."""
+        link = replace(self, one_vs_rest=bool(scores[:, : Y.shape[1]].any()) or not len(Y))
+        pairs = zip(link._inputs(scores, Y.shape[1]), self._by_calibrator(Y), strict=True)
+        calibrators = tuple(
+            ProbabilityCalibrator.fit(*inputs, codes, weights, self.has_bias, optimism)
+            for inputs, codes in pairs
+        )
+        link = replace(link, calibrators=calibrators)
+        if self.multilabel or not len(Y):
+            return link
+        return replace(link, cutoffs=_cutoffs(link.mean(scores), Y, weights, optimism))
+
+    def with_bias(self) -> "Softmax":
+        """Give each class a bias at the next `fit`."""
+        return replace(self, has_bias=True)
+
+    def mean(self, scores: Array) -> Array:
+        """Return the (n, C) probabilities."""
+        pairs = zip(self.calibrators, self._inputs(scores, self._n_classes), strict=True)
+        each = [calibrator(*inputs) for calibrator, inputs in pairs]
+        return np.transpose([both[:, 1] for both in each]) if self.multilabel else each[0]
+
+    def estimate(self, scores: Array) -> Array:
+        """Return an estimate of each class's one-hot code."""
+        return self.mean(scores) if self.has_bias else scores[:, : self._n_classes]
+
+    def explained(self, means: Array) -> Array:
+        """Return log odds; or, of more than two classes, log probabilities."""
+        logs = np.log(means)
+        if self.multilabel:
+            return logs - np.log((1 - means).clip(1e-16))
+        return np.diff(logs) if logs.shape[1] == 2 else logs
+
+    def error(self, means: Array, Y: Array, weights: Array) -> float:
+        """Return the log loss."""
+        if self.multilabel:
+            of_truth = np.where(Y > 0.5, means, 1 - means)
+        else:
+            of_truth = np.sum(Y * means, axis=1, keepdims=True)
+        return float(np.average(-np.log(of_truth.clip(1e-15)).mean(axis=1), 0, weights))
+
+    def sets(self, scores: Array, level: float) -> Array:
+        """Mark the likeliest class, and any whose probability reaches the cutoff for this level."""
+        if self.cutoffs is None:
+            raise ValueError(
+                "predict_set needs held-out probabilities, and this model has none. Call "
+                "calibrate, or fit it again on more rows."
+            )
+        P = self.mean(scores)
+        cutoffs, missed = self.cutoffs
+        cutoff = cutoffs[np.searchsorted(missed, 1 - level, "right") - 1]
+        return (cutoff * (1 - 1e-9) <= P) | (P.argmax(axis=1)[:, None] == np.arange(P.shape[1]))
+
+
+def _cutoffs(P: Array, Y: Array, weights: Array, optimism: float) -> Array:
+    """Return probabilities, and the fraction of new rows whose true class would fall below each.
+
+    The likeliest class is never ruled out, so its probability counts as more than any (Sadinle, Lei
+    and Wasserman, 2019). A new row may fall before any of the n held out, hence the n + 1.
+    """
+    of_truth = np.where(P.argmax(axis=1) == Y.argmax(axis=1), 2.0, np.sum(P * Y, axis=1))
+    order = np.argsort(of_truth, kind="stable")
+    missed = optimism * np.cumsum(weights[order]) / (weights.sum() + 1)
+    kept = np.unique(np.geomspace(1, len(order), _CUTOFFS).astype(int)) - 1
+    return np.c_[[0.0, 0.0], [of_truth[order][kept], missed[kept]]]

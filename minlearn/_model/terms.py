@@ -1,0 +1,115 @@
+"""What a term of a model can do, and how terms are put together while a model is fitted."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.data import Data, RowFunction
+from .._data.folds import CVPlan
+from .._data.sample import Sample
+from .._numerics import Array
+from .._records import record
+from .paths import Paths
+
+
+class Batch(NamedTuple):
+    """Further rows for a fitted term, and what is kept of the earlier ones."""
+
+    data: Data
+    sample: Sample  # of that data
+    past: Sample
+    n_past: int  # the rows that `past` stands for
+    held: CVPlan  # rows of both, for which out-of-fold values are wanted
+
+    def with_targets(self, transform: RowFunction) -> "Batch":
+        """Return this batch with ``transform(X, Y)`` for all of its targets."""
+        return Batch(
+            self.data.with_targets(transform),
+            self.sample.with_targets(transform),
+            self.past.with_targets(transform),
+            self.n_past,
+            replace(self.held, units=self.held.units.with_targets(transform)),
+        )
+
+
+class Term:
+    """One part of a model. Each kind lives in a module of its own, and overrides what it needs."""
+
+    @property
+    def columns(self) -> Array:
+        """The columns of X that it reads."""
+        raise NotImplementedError
+
+    def __call__(self, X: Array) -> Array:
+        """Return the (n, outputs) values that it adds to the scores."""
+        raise NotImplementedError
+
+    def along(self, paths: Paths) -> Array:
+        """Return the values at each step of some paths."""
+        return self(paths.rows)
+
+    def describe(self, titles: Array) -> dict[str, str]:
+        """Return its lines of the summary, by heading. `titles` names each column of X."""
+        raise NotImplementedError
+
+    def update(self, batch: Batch) -> tuple["Term", Array | None]:
+        """Learn from a batch. Return the new term, and its out-of-fold values if it has any."""
+        return self, None
+
+    def extrapolate(self, X: Array, means: Array, direction: int) -> Array:
+        """Carry predictions on beyond the training data; or back, with a `direction` of −1."""
+        return means
+
+    def extra_variance(self, X: Array) -> Array | float:
+        """Return the variance that extrapolating adds."""
+        return 0.0
+
+    def clip(self, X: Array) -> Array:
+        """Move rows to where it starts to extrapolate."""
+        return X
+
+
+@record("terms", "term weight first fixed")
+@dataclass(frozen=True)
+class WeightedTerm:
+    """A term's place in the sum: its outputs, times their weights, add to a run of the scores."""
+
+    term: Term
+    weight: Array  # (outputs,)
+    first: int = 0
+    fixed: bool = False  # whether later batches leave it as it is
+
+    @property
+    def outputs(self) -> slice:
+        """The scores that it adds to."""
+        return slice(self.first, self.first + len(self.weight))
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Some weighted terms, and the out-of-fold scores that they give each row of a sample."""
+
+    terms: tuple[WeightedTerm, ...]
+    oof: Array  # (rows drawn, scores); NaN for a row that was not held out
+
+    @classmethod
+    def of(cls, term: Term, oof: Array) -> "Stage":
+        """Take one term at full weight."""
+        return cls((WeightedTerm(term, np.ones(oof.shape[1])),), oof)
+
+    def __add__(self, other: "Stage") -> "Stage":
+        narrow, wide = sorted((self.oof, other.oof), key=lambda oof: oof.shape[1])
+        oof = wide.copy()
+        oof[:, : narrow.shape[1]] += narrow
+        return Stage(self.terms + other.terms, oof)
+
+    def __mul__(self, weight: Array | float) -> "Stage":
+        """Multiply by one weight, or by one for each output of terms that all have the same."""
+        terms = tuple(replace(each, weight=each.weight * weight) for each in self.terms)
+        return Stage(terms, self.oof * weight)
+
+    def moved(self, offset: int, fixed: bool = False) -> "Stage":
+        """Add to the scores that lie so much further on."""
+        terms = tuple(replace(each, first=each.first + offset, fixed=fixed) for each in self.terms)
+        return Stage(terms, np.pad(self.oof, ((0, 0), (offset, 0))))
