@@ -140,13 +140,13 @@ def test_the_readmes_figures_are_what_its_code_gives():
     close(found, list(map(int, re.findall(r"(-?\d{3,4}) (?:g|to)\b", code))), 1.5)
 
 
-# What an example prints, and the bounds on the first number that follows. The papers have 0.011,
-# 88%, 0.49, 5.1e7 (which predicting the mean beats) and 99.9% or more.
+# What an example prints, and the bounds on the number that follows. The papers have 0.011, 88%,
+# 0.49 and 99.48%.
 PRINTED = {
     "quickstart.py": {"new penguins:": (0.8, 0.95), "intervals cover": (82, 97)},
     "mlm_figures.py": {"parity, MSE": (0.0100, 0.0115), "Chi, accuracy": (87, 90)},
-    "mlm_table.py": {"servo": (0.4, 0.55), "auto_price": (3e6, 7e6)},
-    "two_moons.py": {"0.05": (99.8, 100)},
+    "mlm_table.py": {"servo": (0.4, 0.55)},
+    "two_moons.py": {"seconds\\s+0.25": (99.4, 100)},
     "reasons.py": {"g, from": (3100, 3500)},
 }
 

@@ -36,7 +36,7 @@ from .sample import Sample
 
 _MOST_LEVELS = 100  # the commonest get an indicator, so memory never goes as rows × levels
 _NO_LEVEL = -(2.0**53)  # the code of a missing value, which no real code will equal
-MARGIN = 0.1  # of the training range; a little beyond it, numbers go flat
+_MARGIN = 0.1  # of the training range; a little beyond it, numbers go flat
 _BULK = 0.9  # of a column's distinct values
 _SEPARATION = 10  # values beyond an empty stretch so many times as wide as the bulk are outliers
 _DAY = 86400.0
@@ -60,7 +60,7 @@ def encode(sample: Sample, kinds: Array, scaling: str | None, codes: bool = Fals
     V = np.where(missing[:, numeric], fill, X[:, numeric])
     numbers = Features.of(numeric, fill=fill)
     if scaling == "robust":
-        numbers = _robust(numbers, V, capped(weights), MARGIN * (kinds[numeric] != "date"))
+        numbers = _robust(numbers, V, capped(weights), _MARGIN * (kinds[numeric] != "date"))
     elif scaling == "like units":  # a graph's penalty holds a fit down only where there are rows
         numbers = _in_like_units(_robust(numbers, V, capped(weights), 0.0))
     elif scaling or "date" in kinds:

@@ -67,8 +67,10 @@ class DriftCheck:
             elif ranges.constant[column]:
                 what = "was constant at fit"
             else:
-                ends = ranges.low[column], ranges.high[column]
-                value, low, high = self.schema.typed(column, np.array([value, *ends]))
+                values = np.array([value, ranges.low[column], ranges.high[column]])
+                is_date = self.schema.kinds[column] == "date"
+                dates = self.schema.typed(column, values)
+                value, low, high = dates if is_date else map("{:g}".format, values)
                 what = f"has values such as {value}, but ran from {low} to {high} at fit"
             found[column] = f"X's {self.schema.label(column)} {what}"
         return found

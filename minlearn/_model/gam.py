@@ -21,6 +21,7 @@ INTERCEPT, LINE, STEPS, LEVELS, PAIR = range(5)  # the kinds of block
 
 _LONGEST_STEP = 2.0  # on a link's scale; with longer ones, a rare class diverges
 _LEAST_NOISE = 1e-8  # of the response's variance, so that noiseless targets keep a penalty
+_FEW_KNOTS = 10  # so few come of few rows, which cannot tell two lines apart
 _FOLDS = 5  # of groups
 _POOLING = 2.0  # parameters, for which the usual variance of a kind counts in each of its blocks
 
@@ -51,10 +52,10 @@ def _main_effect(axis: Knots) -> _Blocks:
     # In a line along the knots' ranks, a long tail has no more say than other rows. One along
     # their values lets a risk keep falling where there were no events.
     lines = _unit_variance(np.c_[np.arange(size)], fractions)
-    if size == 2:
-        return [(LINE, lines)]
-    lines = np.c_[lines, _unit_variance(axis.values[:, None], fractions)] / np.sqrt(2)
-    return [(LINE, lines), (STEPS, _unit_variance(np.tri(size, size - 1, -1), fractions))]
+    if size > _FEW_KNOTS:
+        lines = np.c_[lines, _unit_variance(axis.values[:, None], fractions)] / np.sqrt(2)
+    steps = _unit_variance(np.tri(size, size - 1, -1), fractions)
+    return [(LINE, lines), (STEPS, steps)] if size > 2 else [(LINE, lines)]
 
 
 class GAMPenalty:

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._caching import Cached, cached
-from .._data.encoding import MARGIN
 from .._numerics import Array, tables
 from .._records import record
 
@@ -80,9 +79,7 @@ def _quantiles(column: Array, count: int) -> Array:
     # share does not take all the knots.
     mass = np.cumsum(np.add.reduceat(sizes, firsts) / len(column) + 1 / len(values)) / 2
     inner = np.searchsorted(mass, np.arange(1, count) / count - 1e-9)
-    knots = values[np.unique(np.r_[0, inner, len(values) - 1])]
-    knots[[0, -1]] += np.ptp(values) * np.array([-MARGIN, MARGIN])  # as far as features run on
-    return knots
+    return values[np.unique(np.r_[0, inner, len(values) - 1])]
 
 
 @record("grid", "axes sides")
