@@ -58,21 +58,20 @@ def boosted(X, y, weights, new):
 
 
 def counts():
-    ratios = "MLM ÷ the better", "Training total ÷ y's", 'Time ÷ `"squared_error"`\'s'
+    ratios = "MLM ÷ the better", 'Time ÷ `"squared_error"`\'s'
     header("Three folds", "CatBoost's deviance", "The GLM's", *ratios)
     lines = []
     for name, X, y, w in count_tables():
-        deviances, times, totals = 0, 0, []
+        deviances = times = 0
         for a, b in KFold(3, shuffle=True, random_state=0).split(X):
             train, new = (X.iloc[a], y[a], w[a]), X.iloc[b]
             models = minlearn.MLMRegressor(), minlearn.MLMRegressor(loss="squared_error")
             times += np.array([timed_fit(model, *train) for model in models])
-            totals.append(w[a] @ models[0].predict(X.iloc[a]) / (w[a] @ y[a]))
             guesses = boosted(*train, new), glm(*train, new), models[0].predict(new)
             deviances += np.array(
                 [mean_poisson_deviance(y[b], g, sample_weight=w[b]) for g in guesses]
             )
-        lines.append([deviances[2] / deviances[:2].min(), np.mean(totals), times[0] / times[1]])
+        lines.append([deviances[2] / deviances[:2].min(), times[0] / times[1]])
         row(name, *deviances[:2] / 3, *(f"{v:.3f}" for v in lines[-1]))
     row("**Mean**", "", "", *(f"**{v:.3f}**" for v in geometric_mean(lines)))
 
