@@ -48,9 +48,7 @@ _UNSOLVED = 1e-300  # the weight of a leaf that has no answer
 _PASSED_ON = 0.3  # of a row's pull on the global fit; measured at 0.15 to 0.35
 _ACTIVE = 0.04  # of the squared error; leaves whose answers are smaller pass on less, in proportion
 _LEARNING_LEAVES = 6  # for the second distance; twice as many for labels
-# At each step of learning it, the least factor by which the leaves' predictions may be shrunk.
-# Without that at first, the quickest gain is to call everything noise, and nothing more is found.
-_LEAST_SHRINKAGES = 0.25, 0.25, 0.4, 0.6, 0.8, 1.0, 1.0, 1.0
+_N_ITER = 8
 # With fewer, the residuals look like noise to the learner, and the leaves keep the global distance.
 _ROWS_PER_REFERENCE = 4
 
@@ -255,16 +253,14 @@ def second_distance(
     def blocks(step: int) -> list[Block]:
         """Each step takes other leaves, from all over the tree."""
         leaves = (_subset(rows, forest.rows(k)) for k in (first + step) % n_all)
-        least = _LEAST_SHRINKAGES[step]
-        return [Block(p.X, p.Y, p.weights / unit, p.groups, "residuals", least) for p in leaves]
+        return [Block(p.X, p.Y, p.weights / unit, p.groups, "residuals") for p in leaves]
 
     # Residuals vary over half the length, and have little of the additive or linear left. The
     # noise starts low: a rough term can stand in for it, and also recalls a row that comes again.
     scalars = np.array([0.3, 0.3, 0.3, 0.01, 0.3, 0.3])
     center = MetricParams(columns * np.array([[4], [2], [0.3], [0.3], [1]]), scalars)
     prior = MetricPrior(center, np.arange(len(sizes)), np.full(len(sizes), 0.7), 0.4)
-    n_steps = len(_LEAST_SHRINKAGES)
-    learned = maximize(map(blocks, range(n_steps)), prior, n_steps)[0]
+    learned = maximize(map(blocks, range(_N_ITER)), prior, _N_ITER)[0]
     # Keep two digits, or rounding in the residuals would move rows from one leaf to another.
     parts = map(np.frexp, learned)
     params = MetricParams(*(np.ldexp(np.round(64 * digits) / 64, power) for digits, power in parts))

@@ -35,10 +35,9 @@ NO_JUMPS = Features.of(np.arange(0))
 
 def jump_features(sample: Sample, kinds: Array, link: Link) -> Features:
     """Return a feature for each threshold, which rises between the values on either side of it."""
-    found = NO_JUMPS
     wide = len(kinds) > limits.WEIGHTED_COLUMNS or sample.Y.shape[1] > limits.FEW_CLASSES
     if wide or sample.groups is not None:  # what is peculiar to one group would pass for a jump
-        return found
+        return NO_JUMPS
     rows = sample.last(max(_ENTRIES // len(kinds), _FEWEST_ROWS))
     features = encoding.encode(rows, kinds, None, codes=True)
     Y = rows.mean(link.loss_response)
@@ -61,6 +60,7 @@ def jump_features(sample: Sample, kinds: Array, link: Link) -> Features:
         evidence = _jump(x, Y[node], weights[node], cut) if graded[j] else 0.0
         if evidence > _JUMP_EVIDENCE:
             jumps.setdefault((j, x[cut - 1]), (x[cut], round(evidence, 3)))
+    found = NO_JUMPS
     for j, low in sorted(jumps, key=lambda key: -jumps[key][1])[:_MOST_JUMPS]:
         high = jumps[j, low][0]
         weight = _HEIGHT / np.arcsinh(1)

@@ -49,9 +49,8 @@ def _are_replicates(sample: Sample, searching: bool) -> bool:
     n_distinct = len(sample)
     if n_rows >= MANY_REPEATS * n_distinct:
         return True
-    disagree = (
-        len(distinct(np.c_[sample.inverse, sample.Y])[0]) > 1.05 * n_distinct
-    )  # unlike copies
+    n_with_targets = len(distinct(np.c_[sample.inverse, sample.Y])[0])
+    disagree = n_with_targets > 1.05 * n_distinct  # as copies would not
     # Chance explains the repeats if the columns, drawn apart, have fewer combinations than rows.
     combinations = 1.0
     most_levels = 1
@@ -128,9 +127,8 @@ def _radius(U: Array, graded: Array) -> tuple[float, int]:
         clear = outside > separation * inside
         clear[:, : fewest - 1] = False
         rows = np.flatnonzero(clear.any(axis=1))
-        by_chance = (
-            len(probes) / (separation - 1) / separation ** (fewest - 1)
-        )  # on a line; fewer in a plane
+        # So many would by chance on a line, and fewer in a plane.
+        by_chance = len(probes) / (separation - 1) / separation ** (fewest - 1)
         if len(rows) > by_chance + 4 * np.sqrt(2 * by_chance) + 2:
             inside = inside[rows]
             outside = outside[rows]

@@ -169,9 +169,8 @@ class ClassifierMixin(Supervised):
             raise ValueError(
                 f"y has shape {y.shape}, but the predictions have {predictions.shape}."
             )
-        right = (labels.checked(y) if y.ndim == 1 else y).astype(object) == predictions.astype(
-            object
-        )
+        y = labels.checked(y) if y.ndim == 1 else y
+        right = y.astype(object) == predictions.astype(object)
         return float(np.average(right.reshape(len(y), -1).all(axis=1), weights=weights))
 
     def __sklearn_tags__(self) -> Any:

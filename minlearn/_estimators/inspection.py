@@ -280,9 +280,8 @@ def plot_effects(
     schema = state.schema
     if columns is None:
         order = np.argsort(-model.feature_importances_, kind="stable")
-        columns = [j for j in order if schema.kinds[j] not in ("text", "ignored", "empty")][
-            :_LEADING
-        ]
+        plottable = ~np.isin(schema.kinds[order], ("text", "ignored", "empty"))
+        columns = order[plottable][:_LEADING].tolist()
     index = [schema.position(each, "columns") for each in np.atleast_1d(np.array(columns, object))]
     if not index:
         raise ValueError("There is no column to plot. Name numbers, dates or categories.")

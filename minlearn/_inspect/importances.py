@@ -25,9 +25,8 @@ def importances(model: Model, owners: Array) -> Array:
             indices[column] = np.sum(changes * gains * gains)
         used = np.argsort(-indices, kind="stable")[:_MOST_MEASURED]
     for column in used:
-        indices[column] = np.sum(
-            swap_changes(model, X, predicted, owners == column) * gains * gains
-        )
+        changes = swap_changes(model, X, predicted, owners == column)
+        indices[column] = np.sum(changes * gains * gains)
     return indices / indices.sum() if indices.any() else indices + 1 / len(indices)
 
 

@@ -49,12 +49,10 @@ def search(problem: RidgeProblem, alphas: Alphas) -> float:
     def attempt(x: float) -> tuple[float, Solution | None]:
         # Small problems are cheap, and have false optima, so each width starts afresh.
         best = None if len(small.sample) <= limits.GRID_ROWS else widths.result
-        solver = (ExactSolver if small.exact else NystroemSolver).of(
-            small.with_gamma(typical * 4**x)
-        )
-        found = choose_alpha(
-            solver, plan, problem.score, replace(alphas, start=best and best.alpha)
-        )
+        guided = replace(alphas, start=best and best.alpha)
+        trial = small.with_gamma(typical * 4**x)
+        solver = (ExactSolver if small.exact else NystroemSolver).of(trial)
+        found = choose_alpha(solver, plan, problem.score, guided)
         return found.loss, found.result
 
     widths: Search[Solution] = Search(attempt)

@@ -98,9 +98,8 @@ def maximin(kernel: Kernel, X: Array, count: int, columns: Array | None = None) 
     while len(picks) < min(count, len(X)):
         distances = np.minimum(distances, -measure.matrix(X, points[picks[-1:]])[:, 0])
         distances[picks[-1]] = -np.inf
-        picks.append(
-            int(np.argmax(distances >= distances.max() * (1 - 1e-9)))
-        )  # ties ignore rounding
+        farthest = distances >= distances.max() * (1 - 1e-9)  # ties ignore rounding
+        picks.append(int(farthest.argmax()))
     return np.array(picks)
 
 
@@ -120,9 +119,8 @@ def pick(method: str, count: int, basis: Basis, sample: Sample, rng: np.random.G
     for part in blocks(count, len(Z)):
         for distances in distance_matrix(centers[part], Z):
             distances[~free] = np.inf
-            picks.append(
-                int(np.argmax(distances <= distances.min() * (1 + 1e-6)))
-            )  # ties ignore rounding
+            nearest = distances <= distances.min() * (1 + 1e-6)  # ties ignore rounding
+            picks.append(int(nearest.argmax()))
             free[picks[-1]] = False
     return np.array(picks)
 

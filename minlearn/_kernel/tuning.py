@@ -14,9 +14,7 @@ from .problem import Solution
 
 Result = TypeVar("Result")
 
-_TIE = (
-    1 - 1e-6
-)  # a later candidate must beat this fraction of the best loss, so rounding never picks
+_TIE = 1 - 1e-6  # a later candidate must beat this fraction of the best loss, not just rounding
 _WORTH_A_STEP = 1e-3  # a smaller relative gain is lost in the noise of validation
 _TINY = -4  # below this power of ten, the loss may level off and leave the choice to rounding
 

@@ -135,9 +135,8 @@ class IRLSStep:
         cls, penalty: GAMPenalty, rows: GAMRows, sums: tuple[Array, Array], strengths: Array
     ) -> "IRLSStep":
         """Solve the equations that `GAMPenalty.sums` gives."""
-        gram = linalg.add_to_diagonal(
-            sums[0].copy(), np.resize(strengths, len(penalty.sizes))[penalty.block]
-        )
+        diagonal = np.resize(strengths, len(penalty.sizes))[penalty.block]
+        gram = linalg.add_to_diagonal(sums[0].copy(), diagonal)
         L = linalg.shifted_cholesky(gram)
         coef = linalg.solve(L, sums[1])
         return cls(penalty, rows, gram, strengths, linalg.invert(L), coef)

@@ -213,9 +213,7 @@ class Log(Identity):
     weight: Array = field(default_factory=lambda: np.ones(1))  # (S,) of the terms on the log scale
     factor: Array | float = 1.0  # makes the training rows' total come out right
     is_integer: bool = False  # whether the targets are counts
-    event: Array | float = (
-        0.0  # the size of one, such that a zero has the chance exp(−mean / event)
-    )
+    event: Array | float = 0.0  # its size, such that a zero has the chance exp(−mean / event)
 
     loss = POISSON
     is_multiplicative = True

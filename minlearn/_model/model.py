@@ -58,9 +58,8 @@ class Model:
         with threads.one_blas_thread(len(X) > 256 and self.basis.kernel.is_costly):
             for each in self.terms:
                 if each.weight.any():
-                    scores[:, each.outputs] += each.weight * (
-                        each.term.along(paths) if paths else each.term(X)
-                    )
+                    values = each.term.along(paths) if paths else each.term(X)
+                    scores[:, each.outputs] += each.weight * values
         if not np.isfinite(scores).all():
             raise ValueError(
                 "A prediction overflowed, because a row of X is astronomically far from the "

@@ -88,9 +88,8 @@ def gather(
 
     def add(part: int) -> None:
         for rows in runs[part::_PARTS]:
-            _gather(
-                *map(frozen, (positions[rows], layout, weights[rows], Y[rows])), G[part], B[part]
-            )
+            inputs = positions[rows], layout, weights[rows], Y[rows]
+            _gather(*map(frozen, inputs), G[part], B[part])
 
     every = spans(len(Y), min(_ROWS, len(Y) // _PARTS + 1))
     for step in spans(len(every), 32):

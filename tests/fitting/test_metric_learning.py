@@ -83,19 +83,6 @@ def test_likelihood_and_its_slopes(rng, task, groups):
     close(value, twin, 1e-7)
 
 
-@pytest.mark.parametrize("least", [0.25, 0.9])
-def test_slopes_when_predictions_may_be_shrunk(rng, least):
-    X, noise, center = problem(n_rows=20)[0], rng.normal(size=(20, 1)), some_weights(rng, 3)
-    shrunk, plain = (
-        Block(X, noise, np.ones(20), None, "residuals", share) for share in (least, 1.0)
-    )
-    prior = MetricPrior(center, np.arange(3), np.ones(3), 0.6)
-    value, slopes = shrunk.cost(prior.weights(x := np.zeros(prior.size)))
-    assert value < plain.cost(center)[0]
-    twin = approx_fprime(x, lambda x: shrunk.cost(prior.weights(x))[0], 1e-6)
-    close(prior.pull_back(slopes), twin, 2e-3)
-
-
 @pytest.mark.parametrize("n_plain", [3, 120])
 def test_a_long_tail_is_warped_however_wide_the_table(rng, n_plain):
     X = np.c_[np.exp(2 * (logs := rng.normal(size=500))), rng.random((500, n_plain))]

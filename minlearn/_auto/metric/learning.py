@@ -137,7 +137,7 @@ class MetricTrainingSet:
         features = self.features
         kernel = self.settings.kernel
         if link.is_regression:
-            Y = link.response(rows.Y)[:, -rows.Y.shape[1] :]  # of a target and its transform, that
+            Y = link.response(rows.Y)[:, -rows.Y.shape[1] :]  # the transform, if any
             mean, spread = moments(Y, rows.weights)
             rows = replace(rows, Y=(Y - mean) * reciprocal(spread))
         # The steps remember only their last few blocks, so further rows count as their square root.

@@ -58,19 +58,14 @@ class MetricParams(NamedTuple):
 class Block:
     """Some rows, with their targets, weights of about 1, and groups if they have any.
 
-    The `task` is "regression", "classes", "multilabel" or "residuals", those of a first fit. The
-    predictions of the last may be shrunk, by a factor between `least_shrinkage` and 1.
+    The `task` is "regression", "classes", "multilabel" or "residuals", those of a first fit.
     """
 
-    def __init__(
-        self, Z: Array, Y: Array, weights: Array, groups: Array | None, task: str,
-        least_shrinkage: float = 1.0,
-    ) -> None:  # fmt: skip
+    def __init__(self, Z: Array, Y: Array, weights: Array, groups: Array | None, task: str) -> None:
         self.pairs = Pairs(Z)
         self.Y = Y
         self.weights = weights
         self.task = task
-        self.least_shrinkage = least_shrinkage
         self.same_group = None if groups is None else np.tril(groups[:, None] == groups)
 
     def solve(self, params: MetricParams) -> tuple[Array, splines.Spline | None]:
@@ -108,13 +103,9 @@ class Block:
         n = len(residuals)
         weights = self.weights[:, None]
         if self.task == "residuals":
-            Y = self.Y - np.average(self.Y, 0, self.weights)
-            predicted = Y - residuals
-            shrinkage = np.sum(weights * predicted * Y) / (np.sum(weights * predicted**2) + 1e-9)
-            shrinkage = np.clip(shrinkage, self.least_shrinkage, 1)
-            errors = Y - shrinkage * predicted
-            rss = np.sum(weights * errors**2) + 1e-9
-            return n / 2 * np.log(rss), -n * shrinkage * weights * errors / rss, 0.0
+            rss = np.sum(weights * residuals**2) + 1e-9
+            return n / 2 * np.log(rss), -n * weights * residuals / rss, 0.0
+
         # Classes go along the first axis: those of one label, or on and off for each of many.
         truth = self.Y.T
         scores = (self.Y - residuals).T

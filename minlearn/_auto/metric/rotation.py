@@ -84,9 +84,8 @@ def offer(
     def learned_on(part: Array, start: Array, rounds: int) -> Array:
         return rotation(V[part], rows.Y[part], rows.weights[part], start, rounds)
 
-    rotations = threads.parallel_map(
-        partial(learned_on, start=np.eye(len(scales)), rounds=2), parts
-    )
+    afresh = partial(learned_on, start=np.eye(len(scales)), rounds=2)
+    rotations = threads.parallel_map(afresh, parts)
     n_new = max(A.shape[1] for A in rotations)
     rotations = [np.pad(A, ((0, 0), (0, n_new - A.shape[1]))) for A in rotations]
     others = zip(parts, rotations[1:] + rotations[:1], strict=True)
@@ -96,9 +95,8 @@ def offer(
     center = MetricParams(_appended(params.columns, 0.5, n_new), params.scalars)
     center.columns[0, numbers] /= 2
     sources = np.r_[prior.sources, np.full(n_new, len(prior.relevance))]
-    second = MetricPrior(
-        center, sources, np.r_[0.3 * prior.relevance, 2.0], 0.0, prior.square_power
-    )
+    relevance = np.r_[0.3 * prior.relevance, 2.0]
+    second = MetricPrior(center, sources, relevance, 0.0, prior.square_power)
     columns, scalars = maximize(repeat(blocks), second, _N_ITER)[0]
     straight = np.sum(columns[0, numbers] * rows.Z[:, numbers].var(axis=0))
     rotated = columns[0, -1] * V.var(axis=0).sum()
