@@ -1,7 +1,10 @@
 """The default MLM beside default CatBoost and LightGBM, on tables that anyone can load.
 
 It needs no data folder. `small` trains on up to 1,200 rows, and `large` on up to 50,000.
+With no section named, it runs both and draws the README's chart.
 """
+
+from pathlib import Path
 
 import numpy as np
 import r_tables
@@ -10,6 +13,7 @@ from tables import SEEDS, contestants, trial
 
 import minlearn
 
+CHART = Path(__file__).parents[2] / "docs" / "accuracy.png"
 SMALL_ROWS = 1200
 LARGE_ROWS = 50_000
 FEWEST_LARGE = 2400  # training rows; a table with fewer is only in the small comparison
@@ -46,15 +50,41 @@ def compare(most, fewest=0):
     ):
         values = average([lines[name] for name in names if name in lines])
         row(f"**{label}**", "", "", *(f"**{value:.3g}**" for value in values))
+    return {
+        f"{label}, up to {most:,} rows": [lines[name][0] for name in names if name in lines]
+        for label, names in (("Regression", r_tables.REGRESSION), ("Classes", r_tables.CLASSES))
+    }
+
+
+def draw(ratios):
+    import matplotlib.pyplot as plt
+
+    figure, ax = plt.subplots(figsize=(9, 2.6), layout="constrained")
+    for place, values in enumerate(ratios.values()):
+        mean = geometric_mean(values)
+        ax.plot(values, np.full(len(values), place), "o", color="tab:blue", alpha=0.4)
+        ax.plot(mean, place, "|", color="tab:red", markersize=16, markeredgewidth=3)
+        ax.annotate(f"{mean:.2f}", (mean, place - 0.28), ha="center", color="tab:red")
+    ax.axvline(1, color="black", linewidth=0.8)
+    ax.set(xscale="log", ylim=(len(ratios) - 0.5, -0.8))
+    ax.set_yticks(range(len(ratios)), list(ratios))
+    ax.set_xticks(ticks := [0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.2], map(str, ticks))
+    ax.set_xlabel("default MLM's test loss ÷ default CatBoost's (left of 1 is better)")
+    ax.minorticks_off()
+    figure.savefig(CHART, dpi=100)
 
 
 def small():
-    compare(SMALL_ROWS)
+    return compare(SMALL_ROWS)
 
 
 def large():
-    compare(LARGE_ROWS, FEWEST_LARGE)
+    return compare(LARGE_ROWS, FEWEST_LARGE)
+
+
+def both():
+    draw(small() | large())
 
 
 if __name__ == "__main__":
-    run([small, large])
+    run([both], [small, large])

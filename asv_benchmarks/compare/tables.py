@@ -8,7 +8,6 @@ import subprocess
 import sys
 import time
 import warnings
-from pathlib import Path
 
 import catboost
 import lightgbm
@@ -25,7 +24,6 @@ import minlearn
 
 warnings.simplefilter("ignore", UserWarning)
 SEEDS = 0, 1  # each is a split of the rows
-CHART = Path(__file__).parents[2] / "docs" / "accuracy.png"
 SMALL = {
     "Mixed, regression": "automobile bike cholesterol flights hotel_rates insurance "
     "lecture_ratings wages",
@@ -96,7 +94,6 @@ def compare(families, most):
     minlearn.MLMRegressor().fit(X, y)  # load the compiled loops
     losses = "CatBoost's loss", "MLM ÷ it", "LightGBM ÷ it"
     header("Set", "Rows", *losses, "MLM, s", "CatBoost, s", "LightGBM, s")
-    ratios = {}
     for family, names in families.items():
         lines = []
         for name in names.split():
@@ -109,14 +106,6 @@ def compare(families, most):
             lines.append([ours / theirs, light / theirs, *times])
             row(name, f"{len(y):,}", theirs, *lines[-1])
         row(f"**{family}**", "", "", *(f"**{mean:.3g}**" for mean in geometric_mean(lines)))
-        ratios[family] = np.array(lines)[:, 0]
-    return ratios
-
-
-def accuracy():
-    ratios = {f"{name}, to 1,200 rows": r for name, r in compare(SMALL, 1200).items()}
-    ratios |= {f"{name}, 6,000 to 49,000 rows": r for name, r in compare(LARGE, None).items()}
-    draw(ratios)
 
 
 def small():
@@ -125,24 +114,6 @@ def small():
 
 def large():
     compare(LARGE, None)
-
-
-def draw(ratios):
-    import matplotlib.pyplot as plt
-
-    figure, ax = plt.subplots(figsize=(9, 3.2), layout="constrained")
-    for place, values in enumerate(ratios.values()):
-        mean = geometric_mean(values)
-        ax.plot(values, np.full(len(values), place), "o", color="tab:blue", alpha=0.4)
-        ax.plot(mean, place, "|", color="tab:red", markersize=16, markeredgewidth=3)
-        ax.annotate(f"{mean:.2f}", (mean, place - 0.28), ha="center", color="tab:red")
-    ax.axvline(1, color="black", linewidth=0.8)
-    ax.set(xscale="log", ylim=(len(ratios) - 0.5, -0.8))
-    ax.set_yticks(range(len(ratios)), list(ratios))
-    ax.set_xticks(ticks := [0.06, 0.125, 0.25, 0.5, 1, 1.4], map(str, ticks))
-    ax.set_xlabel("default MLM's test loss ÷ default CatBoost's (left of 1 is better)")
-    ax.minorticks_off()
-    figure.savefig(CHART, dpi=100)
 
 
 def conformalized_quantiles(X, y, X_test):
@@ -261,4 +232,4 @@ def two_at_once():
 
 
 if __name__ == "__main__":
-    run([accuracy, intervals, dependent_rows, one_row, two_at_once], others=[small, large])
+    run([small, large, intervals, dependent_rows, one_row, two_at_once])

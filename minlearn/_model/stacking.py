@@ -49,7 +49,8 @@ def stack(
             jacobian = root * changes
         else:
             jacobian = root / _NUDGE * [inverse(scores + _NUDGE * each) - means for each in changes]
-        gains = np.einsum("kis,is->ki", jacobian, root * (Y - means))
+        residuals = root * (Y - means)
+        gains = np.einsum("kis,is->ki", jacobian, residuals)
         variances = linalg.squared_norms(gains)
         jacobian = jacobian.reshape(len(changes), -1)
         hessian = linalg.matmul(jacobian, jacobian.T)
@@ -59,7 +60,10 @@ def stack(
             right_side *= earned
             hessian *= np.outer(earned, earned) | np.eye(len(earned), dtype=bool)
         else:
-            pull = (variances + 1e-20) / (hessian.diagonal() + 1e-20) / prior.deviation**2
+            # The noise is that of the rows which a change moves; but no more than that of all,
+            # or a change that mends a few large errors would be doubted for their size.
+            noise = (variances + 1e-20) / (hessian.diagonal() + 1e-20)
+            pull = noise.clip(max=np.mean(residuals**2) + 1e-20) / prior.deviation**2
             linalg.add_to_diagonal(hessian, pull)
             right_side += pull * prior.mean
         weights = linalg.nonnegative(hessian, right_side).clip(least, 1)

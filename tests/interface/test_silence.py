@@ -379,5 +379,7 @@ def test_clean_tables_raise_no_warning(data_folder, most):
             model.predict(X[cut : cut + 2000])
         noisy += [f"{path.name}: {each.message}" for each in caught]
     # Some tables have a column that cannot be used as it is: dates such as 1/2/2011, or an ID.
-    unusable = "'dteday'", "'product'", *("('MGR_ID') is left", "('s') is left") * (most < 1000)
+    unusable = ["'dteday'", "'product'"]
+    if most < 1000:  # so few rows cannot show that these IDs recur
+        unusable += [f"({name!r}) is left" for name in ("MGR_ID", "s", "tailnum")]
     assert [line for line in noisy if not any(name in line for name in unusable)] == []

@@ -73,7 +73,7 @@ def test_direct_solve_at_24000_rows():
         X = np.random.default_rng(0).normal(size=(24_000, 8))
         y = np.sin(X[:, 0])
         model = minlearn.RLSRegressor(gamma=0.1, alpha=0.1, n_references=1.0).fit(X, y)
-        coef = model._fitted.models[0].expansion.coef
+        coef = model._fitted.models[0].terms[0].term.coef
         print(np.abs(model.predict(X) + 0.1 * coef[:, 0] - y).max())
     """
     assert float(python(code, timeout=900, OPENBLAS_NUM_THREADS="2")) < 1e-8
