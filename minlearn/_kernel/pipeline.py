@@ -148,10 +148,11 @@ def solve(
     oof = []
     for j, (part, solution) in enumerate(zip(parts, solutions, strict=True)):
         part = as_in_the_paper(part) if settings.is_mlm and not solution.alpha else part
+        if not keeps_sums:  # nor the preconditioner, which is as large
+            solution = solution._replace(design=None, sums=None)
         term = KernelExpansion(
             basis, solution.coef[order], solution.intercept, part.targets.center, route,
-            float(solution.alpha), solution.design or part.design,
-            solution.sums if keeps_sums else None,
+            float(solution.alpha), solution.design or part.design, solution.sums,
         )  # fmt: skip
         terms.append(WeightedTerm(located(term, part.targets), np.ones(len(part.unit)), j))
         oof.append(solution.plan.by_row(decoded(part.targets, solution.oof), sample))

@@ -76,3 +76,10 @@ def test_the_manuals_formulas_give_the_predictions(model, target, n_rows, record
     X = np.c_[seconds, new.shop.map(levels.index), new.a, new.b]
     expected = getattr(model, "predict_proba", model.predict)(new).reshape(len(new), -1)
     assert_allclose(from_records.predict(path, X), expected, rtol=1e-6, atol=1e-6)
+
+
+def test_a_model_that_keeps_its_rows_saves_nothing_square(tmp_path):
+    X, y = minlearn.datasets.make_smoothed_parity(600)
+    model = minlearn.RLSRegressor(gamma=3.0, alpha=1e-9, n_references=300).fit(X, y)
+    minlearn.save(model, tmp_path / "model.npz")
+    assert (tmp_path / "model.npz").stat().st_size < 100_000
