@@ -108,9 +108,9 @@ def _levels(rows: Sample, features: Features, spans: Array, relative: bool) -> t
     targets = additive.AdditiveTargets.of(rows, Log() if relative else Identity())
     no_rules = np.zeros(rows.X.shape[1], dtype=int)
     model = additive.fit_tables(rows, targets, features, no_rules, pairs=False)[0]
-    X = rows.X[rows.inverse]
-    X[:, features.source[0]] = features.high[0]
-    at_end = model(X)
+    positions = model.positions(rows.X[rows.inverse])
+    positions[:, 1] = positions[:, 1].max()  # the time moves to the end, and the seasons stay
+    at_end = model.basis.read(positions, model.values)
     weights = rows.row_weights[:, None]
     if relative:  # each row then tells of the level in proportion to its size
         sizes = np.exp(at_end) / np.average(np.exp(at_end), 0, rows.row_weights)

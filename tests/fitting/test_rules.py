@@ -219,3 +219,11 @@ def test_other_numbers_go_flat(rng):
     X = np.arange(60.0)[:, None]
     model = ml.MLMRegressor().fit(X, X[:, 0] + rng.normal(size=60))
     close(*model.predict([[100], [1000]]))
+
+
+def test_strong_seasons_do_not_hide_a_trend(rng):
+    t = np.arange(130)  # so that the spans of the history hold no whole number of years
+    months = pd.DataFrame({"month": pd.date_range("2000", periods=130, freq="MS")})
+    y = 0.1 * t + 30 * np.sin(t * np.pi / 6) - 100 + 0.2 * rng.normal(size=130)
+    model = ml.MLMRegressor().fit(months[:94], y[:94])
+    assert np.abs(model.predict(months[94:]) - y[94:]).mean() < 1

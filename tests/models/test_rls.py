@@ -148,3 +148,10 @@ def test_kmeans_rls_on_the_moons(noise, k, published):
         for seed in range(5)
     ]
     assert 100 * np.mean(scores) >= published - 0.15
+
+
+def test_a_regressor_on_few_rows_finds_the_column_that_matters(rng):
+    X = rng.random((520, 4))
+    y = np.sin(8 * X[:, 0])
+    model = RLSRegressor().fit(X[:20], y[:20])
+    assert model.score(X[20:], y[20:]) > 0.95

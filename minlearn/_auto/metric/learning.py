@@ -27,6 +27,7 @@ from .likelihood import MetricParams, MetricPrior, MetricRows, maximize
 
 _FEWEST_ROWS = 20  # distinct ones; with fewer, the weights would be the prior's anyway
 _FEWEST_IF_ASKED = 6  # and with fewer than these, not even ``scaling="learned"`` can learn
+_FEWEST_PER_COLUMN = 4  # for a regressor with a kernel, such as a surrogate model
 _FEWEST_TO_ROTATE = 200  # a rotation is learned on one half of them, and judged on the other
 _MOST_ENTRIES = 2**20  # in all the steps, so that very wide rows come in smaller numbers
 _ASINH_ROWS = 2400  # that choose the asinh copies
@@ -61,6 +62,8 @@ def with_scaling(settings: Settings, sample: Sample) -> Settings:
         if kernel:  # gamma will be chosen on these rows too
             n_columns = np.count_nonzero(differs(sample.X[: 5 * fewest], sample.X[0]).any(axis=0))
             fewest = int(np.clip(2 * n_columns, 2 * fewest, 5 * fewest))
+            if settings.link.is_regression and n_columns > 1:  # real targets say more than labels
+                fewest = min(fewest, _FEWEST_PER_COLUMN * n_columns)
     if scaling == "learned" and len(sample) < fewest:
         return replace(settings, scaling="robust", kernel=kernel or EUCLIDEAN)
     return replace(settings, scaling=scaling)
