@@ -63,7 +63,8 @@ def stack(
             # The noise is that of the rows which a change moves; but no more than that of all,
             # or a change that mends a few large errors would be doubted for their size.
             noise = (variances + 1e-20) / (hessian.diagonal() + 1e-20)
-            pull = noise.clip(max=np.mean(residuals**2) + 1e-20) / prior.deviation**2
+            overall = linalg.squared_norms(residuals).mean() + 1e-20
+            pull = noise.clip(max=overall) / prior.deviation**2
             linalg.add_to_diagonal(hessian, pull)
             right_side += pull * prior.mean
         weights = linalg.nonnegative(hessian, right_side).clip(least, 1)
