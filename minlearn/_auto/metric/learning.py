@@ -63,7 +63,7 @@ def with_scaling(settings: Settings, sample: Sample) -> Settings:
             n_columns = np.count_nonzero(differs(sample.X[: 5 * fewest], sample.X[0]).any(axis=0))
             fewest = int(np.clip(2 * n_columns, 2 * fewest, 5 * fewest))
             if settings.link.is_regression and n_columns > 1:  # real targets say more than labels
-                fewest = min(fewest, _FEWEST_PER_COLUMN * int(n_columns))
+                fewest = int(np.clip(_FEWEST_PER_COLUMN * n_columns, _FEWEST_ROWS, fewest))
     if scaling == "learned" and len(sample) < fewest:
         return replace(settings, scaling="robust", kernel=kernel or EUCLIDEAN)
     return replace(settings, scaling=scaling)
