@@ -171,7 +171,7 @@ def test_a_small_job_starts_no_threads():
 @pytest.mark.slow
 def test_ctrl_c_reaches_work_on_our_threads(job):
     code = f"""
-        import signal, threading, threadpoolctl
+        import signal, threading, time, threadpoolctl
         X = np.random.default_rng(0).normal(size=(60_000, 10))
         before = threadpoolctl.threadpool_info()
         def when_working(*_):
@@ -183,6 +183,8 @@ def test_ctrl_c_reaches_work_on_our_threads(job):
         try:
             {job}
         except KeyboardInterrupt:
+            for _ in range(100):  # a thread that was just starting ends by itself, unjoined
+                time.sleep(0.02 * (threading.active_count() > 1))
             after = threadpoolctl.threadpool_info()
             print(threading.active_count(), all(library in after for library in before))
     """
