@@ -11,7 +11,6 @@ from typing import cast
 
 import numpy as np
 
-from .._data import limits
 from .._data.data import Data, map_rows
 from .._data.folds import CVPlan, capped
 from .._data.sample import Sample
@@ -27,12 +26,12 @@ from .._model.losses import SQUARED_ERROR
 from .._model.paths import Paths
 from .._model.stacking import stack
 from .._model.terms import Stage, Term
-from .._model.training import NeighborIndex
 from .._numerics import Array, learned_sum, splines, threads
 from .._numerics.forest import Forest, closeness
 from .._numerics.memory import check_memory, spans
 from .._progress import showing_progress, track
 from .._records import record
+from .cross_fitting import Folds
 from .metric.distance import LearnedDistance
 from .metric.learning import FittedMetric
 from .metric.likelihood import Block, MetricParams, MetricPrior, maximize
@@ -49,6 +48,7 @@ _PASSED_ON = 0.3  # of a row's pull on the global fit; measured at 0.15 to 0.35
 _ACTIVE = 0.04  # of the squared error; leaves whose answers are smaller pass on less, in proportion
 _LEARNING_LEAVES = 6  # for the second distance; twice as many for labels
 _N_ITER = 8
+_TRIAL_LEAVES = 16
 # With fewer, the residuals look like noise to the learner, and the leaves keep the global distance.
 _ROWS_PER_REFERENCE = 4
 
@@ -128,7 +128,9 @@ def with_few_references(rows: TrainingSet) -> TrainingSet:
     return replace(rows, n_references=count)
 
 
-def global_stage(problem: RidgeProblem, alphas: Alphas, link: Link) -> tuple[RidgeProblem, Alphas]:
+def global_stage(
+    problem: RidgeProblem, alphas: Alphas, folds: Folds
+) -> tuple[RidgeProblem, Alphas]:
     """Set the global fit's ``alpha``. It is searched for only if it must cover groups' effects.
 
     It is the learned noise plus the variance that the references miss, which to their fit is noise
@@ -142,13 +144,16 @@ def global_stage(problem: RidgeProblem, alphas: Alphas, link: Link) -> tuple[Rid
     spline = splines.solve(K, np.full(len(Z), noise / unit), np.zeros((len(Z), 1)))
     missed = 0.0 if spline is None else unit / float(np.median(spline.pivots)) - noise
     alpha = noise + (1 - len(Z) / len(problem.sample)) * missed
-    if link.is_regression:  # with no search, only probabilities want more rows held out
-        problem = replace(problem, most_held_out=limits.INTERVAL_ROWS)
+    if problem.sample.groups is None:  # the rows that are kept back are the last
+        n_held = np.count_nonzero(folds.judged[problem.sample.first])
+        problem = replace(problem, most_held_out=n_held)
     return problem, Alphas((alpha,)) if problem.sample.groups is None else alphas.around(alpha)
 
 
-def correct(fitted: KernelFit, metric: FittedMetric, link: Link, seed: int) -> KernelFit:
-    """Fit the global stage's residuals. Neighbours are then found among all the rows."""
+def correct(
+    fitted: KernelFit, metric: FittedMetric, link: Link, seen: Array, seed: int
+) -> Stage | None:
+    """Fit the global stage's residuals, under a distance that only the `seen` rows choose."""
     problem = fitted.problem
     sample = problem.sample
     unit = problem.unit
@@ -158,19 +163,24 @@ def correct(fitted: KernelFit, metric: FittedMetric, link: Link, seed: int) -> K
     assert alpha
     size = 3 * metric.features.width + 4 * _TREES * len(unit)
     check_memory(len(plan) * size, "Fitting locally", "Set n_references, to fit only globally.")
-    fitted = fitted._replace(neighbors=NeighborIndex.of(problem.basis, plan.units))
-    basis = fitted.neighbors.basis
+    basis = problem.basis.on_sample(plan.units)
     in_sample = map_rows(fitted.stage.terms[0].term, plan.units.X, 64)
     residuals = plan.units.mean() - in_sample
     rows = Sample.unmerged(basis.points, residuals, capped(plan.units.weights), plan.groups)
     if len(sample) > _ROWS_PER_REFERENCE * len(problem.Z):
         n_leaves = _LEARNING_LEAVES * (1 if link.is_regression else 2)
-        scaled = replace(rows, Y=residuals / unit)
-        distance, alpha = second_distance(scaled, distance, n_leaves, seed)
-    forest = Forest.grow(distance.coordinates(rows.X), _TREES, LEAF_ROWS, seed)
+        at = np.flatnonzero(seen[np.searchsorted(sample.rows, plan.units.rows[plan.units.first])])
+        scaled = _subset(replace(rows, Y=residuals / unit), at)
+        distance, alpha = second_distance(scaled, distance, basis.features.source, n_leaves, seed)
+    E = distance.coordinates(rows.X)
+    if len(rows) > 2 * _TRIAL_LEAVES * LEAF_ROWS and not _is_promising(
+        rows, E, distance, alpha, seed
+    ):
+        return None
+    forest = Forest.grow(E, _TREES, LEAF_ROWS, seed)
     experts, oof = solve_leaves(basis, rows, distance, alpha, forest)
 
-    index, Y, weights = OutOfFold.of(sample, fitted.stage.oof)
+    index, Y, _ = OutOfFold.of(sample, fitted.stage.oof)
     oof = plan.by_row(oof, sample)
     left = (Y - fitted.stage.oof[index]) / unit
     # Each row pulls the global fit towards itself, and the residuals around it show that, reversed.
@@ -179,10 +189,41 @@ def correct(fitted: KernelFit, metric: FittedMetric, link: Link, seed: int) -> K
         activity = min(np.sum((oof[index] / unit) ** 2) / np.sum(left**2) / _ACTIVE, 1.0)
         own_pull = plan.by_row(in_sample, sample) - fitted.stage.oof
         oof += _PASSED_ON * activity * own_pull
-    (weight,) = stack(SQUARED_ERROR, left, weights, 0 * left, [oof[index] / unit])
-    if not weight:
-        return fitted
-    return fitted._replace(stage=fitted.stage + Stage.of(experts, oof) * weight)
+    return Stage.of(experts, oof)
+
+
+def _is_promising(
+    rows: Sample, E: Array, distance: LearnedDistance, alpha: float, seed: int
+) -> bool:
+    """Say whether a few leaves, from all over one tree, explain any of their residuals."""
+    forest = Forest.grow(E, 1, LEAF_ROWS, seed)
+    leaves = np.linspace(0, len(forest.edges) - 2, _TRIAL_LEAVES).astype(int)
+
+    def explained(k: int) -> Array:
+        leaf = _subset(rows, forest.rows(k))
+        spline = _spline(distance.matrix(leaf.X, leaf.X, lower=True), leaf, alpha)
+        return np.nan_to_num(spline[-1]) if spline else 0 * leaf.Y
+
+    tried = _subset(rows, np.hstack(list(map(forest.rows, leaves))))
+    answers = np.vstack(threads.parallel_map(explained, leaves))
+    found = stack(SQUARED_ERROR, tried.Y, tried.row_weights, 0 * tried.Y, [answers])
+    return bool(found.any())
+
+
+def weighed(corrections: Stage, distances: Stage, sample: Sample, unit: Array) -> Stage:
+    """Give the corrections their weight in the least-squares fit, which may be none."""
+    index, Y, weights = OutOfFold.of(sample, distances.oof)
+    left = (Y - distances.oof[index]) / unit
+    (weight,) = stack(SQUARED_ERROR, left, weights, 0 * left, [corrections.oof[index] / unit])
+    return corrections * weight
+
+
+def earn_their_place(without: Stage, with_them: Stage, link: Link, sample: Sample) -> bool:
+    """Say whether the corrections lower the whole model's own loss by clearly more than chance."""
+    index, Y, weights = OutOfFold.of(sample, without.oof)
+    link = link.fit(without.oof[index], Y, weights)
+    before, after = (link.mean(stage.oof[index]) for stage in (without, with_them))
+    return bool(stack(link.stacking_loss, Y, weights, before, [after - before]).any())
 
 
 def _subset(rows: Sample, at: Array) -> Sample:
@@ -235,15 +276,17 @@ def solve_leaves(
 
 @showing_progress(False)
 def second_distance(
-    rows: Sample, distance: LearnedDistance, n_leaves: int, seed: int
+    rows: Sample, distance: LearnedDistance, sources: Array, n_leaves: int, seed: int
 ) -> tuple[LearnedDistance, float]:
     """Learn a distance, and its ``alpha``, on the residuals in a few leaves."""
     # What the global fit had no use for may still matter nearby, so w and b get a floor.
+    # Any rotated features come after those that have `sources`, and get none.
     columns = distance.weights.copy()
     sizes = np.where(np.isfinite(columns[4]), 1.0, rows.X[-2000:].std(axis=0) + 1e-9)
-    plain = columns[1] > 0  # as against rotated
+    shares = 1 / np.bincount(sources)[sources] / len(np.unique(sources))  # a date has many features
     for weights, size in zip(columns, (sizes**2, sizes), strict=False):
-        weights[plain] += 0.15 * max(np.sum(weights * size), 1) / plain.sum() / size[plain]
+        floor = 0.15 * max(np.sum(weights * size), 1) * shares / size[: len(shares)]
+        weights[: len(shares)] += floor
     E = LearnedDistance(columns, distance.amplitudes).coordinates(rows.X)
     forest = Forest.grow(E, 1, LEAF_ROWS, seed + 1)
     unit = rows.weights.mean()
@@ -260,7 +303,7 @@ def second_distance(
     scalars = np.array([0.3, 0.3, 0.3, 0.01, 0.3, 0.3])
     center = MetricParams(columns * np.array([[4], [2], [0.3], [0.3], [1]]), scalars)
     prior = MetricPrior(center, np.arange(len(sizes)), np.full(len(sizes), 0.7), 0.4)
-    learned = maximize(map(blocks, range(_N_ITER)), prior, _N_ITER)[0]
+    learned = maximize([map(blocks, range(_N_ITER))], [prior], _N_ITER)[0]
     # Keep two digits, or rounding in the residuals would move rows from one leaf to another.
     parts = map(np.frexp, learned)
     params = MetricParams(*(np.ldexp(np.round(64 * digits) / 64, power) for digits, power in parts))

@@ -1,17 +1,24 @@
 """The automatic fit, from top to bottom."""
 
+import copy
 from functools import cache, partial
 
 import numpy as np
 
 from .._data import limits
 from .._data.data import Data
-from .._kernel.pipeline import FitResult, finish, set_up, solve
+from .._kernel.pipeline import FitResult, finish
 from .._kernel.settings import Settings, TrainingSet
+from .._model.terms import Stage
 from .._numerics import threads
-from . import additive, local, outliers, skew, thresholds, trend
+from . import distances, frequencies, local, outliers, skew, thresholds, trend
+from .additive import fitting as additive
 from .constraints import Constraints
+from .cross_fitting import Folds
 from .metric import learning
+from .metric.training import MetricTrainingSet
+
+_SIDE_JOB_ROWS = 50_000  # with more, the additive model has work for all the cores
 
 
 def fit_automatic(
@@ -20,6 +27,7 @@ def fit_automatic(
     rng: np.random.Generator,
     constraints: Constraints | None = None,
     loss: str = "squared_error",
+    every_row: bool = False,
 ) -> FitResult:
     """Fit a learned distance or scaling, with local fits, an additive model and trends.
 
@@ -28,7 +36,13 @@ def fit_automatic(
     """
     constraints = constraints or Constraints(np.zeros(len(settings.kinds), dtype=int))
     tuned = not settings.alphas.values
-    guarded = tuned and settings.link.is_regression and settings.scaling in ("auto", "learned")
+    guarded = tuned and settings.link.is_regression and settings.is_automatic
+
+    again = partial(
+        fit_automatic, settings=settings, rng=copy.deepcopy(rng), constraints=constraints, loss=loss
+    )
+    if tuned and (repeated := frequencies.as_repeated(data, loss == "poisson", rng)):
+        return frequencies.on_first_rows(again(repeated), len(data))
 
     # 1. Draw the rows on which choices are made, without any outliers of y.
     local_rows = local.most_rows(data, settings)
@@ -41,67 +55,87 @@ def fit_automatic(
     if is_local:
         rows = local.with_few_references(rows)
 
-    # 2. Decide what to learn, and find where the target jumps.
+    # 2. Decide what to learn, and which rows each choice must not see.
     settings = learning.with_scaling(settings, sample)
-    is_default = tuned and settings.kernel is None and not settings.outputs
-    is_poisson = loss == "poisson" or (loss == "auto" and is_default and skew.is_count_like(sample))
+    is_poisson = loss == "poisson" or (
+        loss == "auto" and settings.is_default and skew.is_count_like(sample)
+    )
     has_additive = is_poisson or constraints.any or additive.is_useful(settings, data, sample)
-    jumps = thresholds.NO_JUMPS
-    if has_additive or settings.kernel is None:
-        jumps = thresholds.jump_features(sample, settings.kinds, settings.link)
-
-    # 3. Encode and screen the columns, and choose the link.
-    metric_rows = learning.MetricTrainingSet.of(rows, settings, jumps)
-    used = metric_rows.used if metric_rows else None
+    is_learned = settings.scaling == "learned"
     is_bounded = guarded and (settings.kernel is None or settings.kernel.norm is not None)
+    folds = Folds.none(sample)
+    if is_learned or has_additive or settings.references.per_class:
+        folds = Folds.of(sample, rows.seed, every_row)
     link = settings.link
-    if metric_rows and is_bounded and not (is_poisson or constraints.any):
-        link = skew.likeliest_box_cox(metric_rows) or link
-    link = additive.link_for(link, is_poisson) if has_additive else link
 
-    with threads.one_blas_thread(is_local):
-        # 4. Start on the additive model. On some thousands of rows it runs beside steps 5 to 7.
-        job = partial(additive.fit, sample, link, settings.kinds, used, jumps, constraints)
-        beside = has_additive and is_local and len(sample) <= limits.SAMPLE_ROWS
-        additive_model = cache(threads.submit(job, beside))
+    with threads.one_blas_thread():
+        # 3. Find where the target jumps, encode and screen the columns, and choose the link.
+        jumps = [thresholds.NO_JUMPS] * len(folds.held)
+        if has_additive or settings.kernel is None:
+            seen = (sample.where(mask) for mask in folds.seen[: len(jumps)])
+            jumps = [thresholds.jump_features(each, settings.kinds, link) for each in seen]
+        jumps = folds.pooled(jumps, thresholds.union)
+        metric_rows = MetricTrainingSet.of(rows, settings, folds, jumps) if is_learned else None
+        used = metric_rows.used if metric_rows else [settings.kinds != ""] * len(folds.held)
+        used = folds.pooled(used, partial(np.any, axis=0))
+        if metric_rows and is_bounded and not (is_poisson or constraints.any):
+            link = skew.likeliest_box_cox(metric_rows) or link
+        link = additive.link_for(link, is_poisson) if has_additive else link
 
-        # 5. Learn the distance. Under monotone rules it gets only what the additive model leaves.
+        # 4. Start on the additive model, which runs beside steps 5 and 6.
+        job = partial(additive.fit, sample, link, settings.kinds, constraints, folds, used, jumps)
+        additive_model = cache(threads.submit(job, has_additive and len(sample) <= _SIDE_JOB_ROWS))
+
+        # 5. Learn the distance. Under rules it gets only what the additive model leaves, if any.
         kernel_rows = rows.with_targets(lambda _, Y: link.response(Y))
-        on_residuals = constraints.leave_columns(sample)
         kernel_settings = settings
+        on_residuals = constraints.leave_columns(sample)
+        if constraints.any:
+            similarity = distances.for_neighbors(kernel_rows, settings, metric_rows, link, rng)
         if on_residuals:
             kernel_rows = constraints.residual_rows(rows, link, additive_model())
             kernel_settings = constraints.without_columns(settings)
-            metric_rows = learning.MetricTrainingSet.of(kernel_rows, kernel_settings, jumps)
-        if metric_rows:
-            metric = metric_rows.learn(kernel_settings.link if on_residuals else link)
-        else:
-            metric = learning.unlearned(kernel_rows, kernel_settings)
+            if is_learned:
+                metric_rows = MetricTrainingSet.of(kernel_rows, kernel_settings, folds, jumps)
+        has_distances = on_residuals or not constraints.any
+        if has_distances and metric_rows:
+            metrics = learning.learn(metric_rows, kernel_settings.link if on_residuals else link)
+        elif has_distances:
+            metrics = [learning.unlearned(kernel_rows, kernel_settings)]
 
-        # 6. Fit the distances to the references, as the papers do.
-        problem, chosen = set_up(kernel_rows, kernel_settings, metric.features, metric.kernel, rng)
-        alphas = settings.alphas.around(metric.alpha)
-        if is_local:
-            problem, alphas = local.global_stage(problem, alphas, kernel_settings.link)
-        fitted = solve(kernel_rows, kernel_settings, problem, alphas, chosen)
+    # 6. Fit the distances to the references, and correct that locally where those were few.
+    corrections = None
+    if has_distances:
+        with threads.one_blas_thread(is_local):
+            fitted, corrections = distances.fit(
+                kernel_rows, kernel_settings, folds, metrics, is_local, rng
+            )
+    if constraints.any:
+        fitted = fitted if has_distances else similarity
+        fitted = fitted._replace(neighbors=similarity.neighbors, noise=similarity.noise)
 
-        # 7. Correct that by local fits, where the references were few.
-        if is_local:
-            fitted = local.correct(fitted, metric, kernel_settings.link, rows.seed)
+    # 7. Weigh the distances against the additive model.
+    def joined(stage: Stage) -> Stage:
+        if on_residuals:
+            return constraints.on_top_of(additive_model(), stage, kernel_rows.sample)
+        return additive.blend(stage, additive_model(), link, sample) if has_additive else stage
 
-    # 8. Weigh the distances against the additive model.
-    stage = fitted.stage
-    if on_residuals:
-        stage = constraints.on_top_of(additive_model(), stage, kernel_rows.sample)
-    elif constraints.any:
-        stage = stage * 0.0 + additive_model()
-    elif has_additive:
-        stage = additive.blend(stage, additive_model(), link, sample)
+    stage = joined(fitted.stage) if has_distances else folds.masked(additive_model())
+    if is_bounded:
+        link = link.fit_bounds(sample.Y)
+
+    # 8. Keep the corrections only if the whole model is clearly the better for them.
+    if corrections and corrections.terms[0].weight.any():
+        corrected = joined(fitted.stage + corrections)
+        stage = corrected if local.earn_their_place(stage, corrected, link, sample) else stage
 
     # 9. Say what happens beyond the data: bounds on the target, and a trend for each date.
     if is_bounded:
-        link = link.fit_bounds(sample.Y)
-        stage += trend.fit(sample, link, settings.kinds, used, constraints.signs)
+        stage += trend.fit(sample, link, settings.kinds, used[-1], constraints.signs)
 
     # 10. Calibrate the link, and the probabilities or the intervals.
-    return finish(rows, settings, fitted, stage, link, metric.n_weights)
+    result = finish(rows, settings, fitted, stage, link)
+    if folds.judged.all() or len(data) > limits.MOST_SEARCH_ROWS:
+        return result
+    own_copy = data[np.arange(len(data))]
+    return result._replace(for_every_row=partial(again, own_copy, every_row=True))

@@ -6,6 +6,7 @@ that meet there fit clearly worse than two that need not: a test of regression d
 """
 
 from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 
@@ -67,6 +68,20 @@ def jump_features(sample: Sample, kinds: Array, link: Link) -> Features:
         ramp = {"low": low, "high": high, "center": low, "gain": 1 / (high - low), "weight": weight}
         found += Features.of(features.source[[j]], ASINH, fill=features.fill[j], **ramp)
     return found
+
+
+def _keys(jumps: Features) -> list[tuple[int, float, float]]:
+    return list(zip(jumps.source, jumps.low, jumps.high, strict=True))
+
+
+def is_among(jumps: Features, others: Features) -> Array:
+    """Mark the jumps that are also among the others."""
+    return np.array([key in _keys(others) for key in _keys(jumps)], dtype=bool)
+
+
+def union(found: list[Features]) -> Features:
+    """Return each of the folds' jumps once."""
+    return reduce(lambda all_, new: all_ + new[~is_among(new, all_)], found)
 
 
 def _splits(

@@ -16,7 +16,8 @@ from .._model.terms import Batch, Stage, Term
 from .._numerics import Array, threads
 from .._progress import showing_progress
 from .._records import record
-from . import additive
+from .additive import fitting as additive
+from .additive.problem import AdditiveProblem
 
 _ROWS = 5000
 _SPANS = 6, 12  # the fewest and the most
@@ -77,7 +78,7 @@ class Trend(Term):
         return X
 
 
-def fit(sample: Sample, link: Link, kinds: Array, used: Array | None, signs: Array) -> Stage:
+def fit(sample: Sample, link: Link, kinds: Array, used: Array, signs: Array) -> Stage:
     """Find a trend for each date that is no copy of an earlier one. None may go against a sign."""
     stage = Stage((), sample.Y[:, :0])
     if "date" not in kinds:
@@ -105,12 +106,10 @@ def fit(sample: Sample, link: Link, kinds: Array, used: Array | None, signs: Arr
 @threads.one_blas_thread()
 def _levels(rows: Sample, features: Features, spans: Array, relative: bool) -> tuple[Array, Array]:
     """Return each span's level, and the variance that noise gives it."""
-    targets = additive.AdditiveTargets.of(rows, Log() if relative else Identity())
     no_rules = np.zeros(rows.X.shape[1], dtype=int)
-    model = additive.fit_tables(rows, targets, features, no_rules, pairs=False)[0]
-    positions = model.positions(rows.X[rows.inverse])
-    positions[:, 1] = positions[:, 1].max()  # the time moves to the end, and the seasons stay
-    at_end = model.basis.read(positions, model.values)
+    problem = AdditiveProblem.of(rows, Log() if relative else Identity(), features, no_rules)
+    model = problem.fit(problem.weights > 0, features.source >= 0, pairs=False)[0]
+    at_end = model.at_the_end(rows.X[rows.inverse], 0)  # the time moves, and the seasons stay
     weights = rows.row_weights[:, None]
     if relative:  # each row then tells of the level in proportion to its size
         sizes = np.exp(at_end) / np.average(np.exp(at_end), 0, rows.row_weights)

@@ -143,10 +143,12 @@ def encode(y: Any, classes: Array) -> Any:
     return lazy.per_chunk(partial(_numbered, classes=classes), y, np.int32)
 
 
-def weighted(class_weight: Any, classes: Array, codes: Any, weights: Any) -> Any:
-    """Multiply the rows' weights, which may be None, by their classes'."""
+def weighted(
+    class_weight: Any, classes: Array, codes: Any, weights: Any
+) -> tuple[Any, Array | None]:
+    """Multiply the rows' weights, which may be None, by their classes'. Return those too."""
     if class_weight is None:
-        return weights
+        return weights, None
     if codes.ndim > 1:
         raise ValueError("class_weight needs one label for each row. Use sample_weight instead.")
     totals = sum(lazy.over_chunks(lambda _, c, w: np.bincount(c, w, len(classes)), codes, weights))
@@ -161,7 +163,7 @@ def weighted(class_weight: Any, classes: Array, codes: Any, weights: Any) -> Any
     if not np.any(factors * totals):
         raise ValueError("class_weight leaves every row with zero weight. Raise a class's weight.")
     by_row = lazy.per_chunk(lambda chunk, _: factors[chunk], codes, np.float64)
-    return by_row if weights is None else by_row * weights
+    return by_row if weights is None else by_row * weights, factors
 
 
 def check_all_present(counts: Array, classes: Array) -> None:

@@ -47,6 +47,8 @@ class FittedState(Cached):
     models: tuple[Model, ...] = ()  # one, unless each target has its own; none for `KMeans`
     shown: tuple[str, ...] = ()  # further attributes: these rows, as the user would write them
     rows: Array | None = None
+    # For each model, the fit that holds out every row, if its own did not. These are not saved.
+    refits: tuple[Any, ...] = ()
 
     @property
     def public(self) -> list[str]:

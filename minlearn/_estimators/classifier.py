@@ -22,7 +22,9 @@ def _margins(models: tuple[Model, ...], target: TargetSpec, X: Array) -> Array:
     scores = models[0].predict(X)
     if target.shape:
         return 2 * scores - 1
-    return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+    if scores.shape[1] != 2:
+        return scores
+    return np.diff(np.log(scores) if cast(Softmax, models[0].link).log_odds else scores)[:, 0]
 
 
 def _probabilities(models: tuple[Model, ...], target: TargetSpec, X: Array) -> Array:
@@ -74,9 +76,9 @@ class ClassifierMixin(Supervised):
             classes = labels.classes_in(y)
             labels.check_count(len(classes), len(y))
         codes = y if shape else labels.encode(y, classes)
-        weights = labels.weighted(self.class_weight, classes, codes, weights)
+        weights, of_classes = labels.weighted(self.class_weight, classes, codes, weights)
         data = Data(X, codes, weights, n_classes=0 if shape else len(classes))
-        return data, TargetSpec(shape, classes)
+        return data, TargetSpec(shape, classes, of_classes)
 
     def predict(self, X: TableLike) -> AnyArray:
         """Predict the class with the highest score, at a cost of O(K(d + C)) a row.
@@ -105,8 +107,9 @@ class ClassifierMixin(Supervised):
         Returns
         -------
         ndarray of shape (n, C)
-            For two classes it has shape (n,), and is positive for ``classes_[1]``. If y was 2-D,
-            it is positive for each label that is on.
+            For two classes it has shape (n,): the log odds of ``classes_[1]`` with ``alpha="auto"``,
+            and otherwise its score less the other's. If y was 2-D, it is positive for each label
+            that is on.
         """
         return self._map(_margins, X)
 

@@ -111,7 +111,7 @@ class _MLM(Supervised):
         # Targets can want different metrics. The same random numbers give them all the same
         # references, unless it is the metric that chooses those.
         rule = settings.references
-        learns = settings.link.is_regression and settings.scaling in ("auto", "learned")
+        learns = settings.link.is_regression and settings.is_automatic
         by_metric = rule.size == "cv" or rule.method in ("maximin", "kmeans")
         apart = learns and self.output_references == "auto" and not by_metric
         parts = job.data.by_target(min(job.data.y.shape[1], _MOST_METRICS) if apart else 1)
@@ -153,7 +153,7 @@ class _MLM(Supervised):
         if loss == "auto" and n_outputs > 1:
             loss = "squared_error"
         needs_columns = constraints.any or loss == "poisson"
-        if not (needs_columns or settings.scaling in ("auto", "learned")):
+        if not (needs_columns or settings.is_automatic):
             return fit_kernel
         if self._pairwise:
             raise ValueError(

@@ -1,5 +1,6 @@
 """What all supervised estimators share. Each supplies its `Settings`, and how to read y."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -20,8 +21,8 @@ from .._kernel.references import ReferenceRule
 from .._kernel.settings import Settings
 from .._kernel.tuning import Alphas
 from .._model.basis import Kernel
-from .._model.calibration import calibrate_on
-from .._model.links import Identity
+from .._model.calibration import calibrate_on, check_unseen
+from .._model.links import Identity, Link
 from .._model.model import Model
 from .._model.probabilities import Softmax
 from .._numerics import Array
@@ -41,6 +42,7 @@ class TargetSpec(NamedTuple):
 
     shape: tuple[int, ...]  # of one row
     classes: Array | None = None
+    weights: Array | None = None  # of the classes, at fit
 
     @property
     def is_one_hot(self) -> bool:
@@ -75,8 +77,7 @@ def reference_rule(n_references: str | float, references: TableLike) -> Referenc
 
 def fit_model(data: Data, settings: Settings, rng: np.random.Generator) -> FitResult:
     """Take the automatic pipeline if the scaling is left to us, and otherwise the papers'."""
-    automatic = settings.scaling in ("auto", "learned")
-    return (fit_automatic if automatic else fit_kernel)(data, settings, rng)
+    return (fit_automatic if settings.is_automatic else fit_kernel)(data, settings, rng)
 
 
 class Supervised(InspectionMixin):
@@ -120,7 +121,9 @@ class Supervised(InspectionMixin):
         else:
             alphas = Alphas() if tuned else Alphas.given(self.alpha)
         target = job.target
-        link = Identity() if target.classes is None else Softmax(bool(target.shape), tuned)
+        link: Link = Identity()
+        if target.classes is not None:
+            link = Softmax(bool(target.shape), tuned, log_odds=tuned, class_weights=target.weights)
         find_gamma = bool(auto_gamma and kernel and kernel.gamma)
         kinds = job.state.schema.kinds
         return Settings(link, kernel, alphas, scaling, kinds=kinds, find_gamma=find_gamma, **rest)
@@ -180,9 +183,12 @@ class Supervised(InspectionMixin):
             "scaling_": scalings.pop() if len(scalings) == 1 else "learned",
             "n_references_": len(basis.points),
         }
-        if np.ndim(self.alpha) or isinstance(self.alpha, str):
-            attributes |= _out_of_fold(fits, job)
+        is_searched = np.ndim(self.alpha) or isinstance(self.alpha, str)
+        if is_searched:
+            attributes |= _out_of_fold(fits, job.target, job.data)
         state = replace(job.state, attributes=attributes | own, models=tuple(f.model for f in fits))
+        if is_searched and all(fit.for_every_row for fit in fits):
+            state = replace(state, refits=tuple(fit.for_every_row for fit in fits))
         if basis.rows is None:
             state.attributes["references_"] = basis.points.copy()
         else:
@@ -229,12 +235,14 @@ class Supervised(InspectionMixin):
         samples = list(map(draw, data.by_target(len(models))))
         if classes is not None and data.n_classes:
             labels.check_all_present(samples[0].Y.sum(axis=0), classes)
+        check_unseen(models[0], samples[0])
         stale = () if classes is None else _FOLLOW_THE_LINK
         return self._with_models(tuple(map(calibrate_on, models, samples)), stale)
 
     def _with_models(self: Self, models: tuple[Model, ...], stale: tuple[str, ...]) -> Self:
         kept = {name: value for name, value in self._state.attributes.items() if name not in stale}
-        self._adopt(replace(self._state, attributes=kept, models=models))
+        refits = () if stale else self._state.refits
+        self._adopt(replace(self._state, attributes=kept, models=models, refits=refits))
         return self
 
     def _further_rows(
@@ -247,13 +255,19 @@ class Supervised(InspectionMixin):
         return self._data(X, y, arrays.sample_weights(sample_weight, X), self._target, classes)[0]
 
     def __getattr__(self, name: str) -> Any:
-        if name in _FOLLOW_THE_LINK[:2] and self.__sklearn_is_fitted__():
-            raise AttributeError(
-                f"This model has no {name}. Only a fit that searches for alpha and holds out every "
-                "row sets it, which a large one does not; partial_fit and calibrate may remove it. "
-                "Use scikit-learn's cross_val_predict(model, X, y)."
-            )
-        return object.__getattribute__(self, name)
+        if name not in _FOLLOW_THE_LINK[:2] or not self.__sklearn_is_fitted__():
+            return object.__getattribute__(self, name)
+        state = self._state
+        if state.refits and (name == "loo_predictions_" or self._target.classes is not None):
+            fits = [copy.deepcopy(refit)() for refit in state.refits]
+            found = _out_of_fold(fits, self._target, state.refits[0].args[0])
+            self._adopt(replace(state, attributes=state.attributes | found, refits=()))
+            return getattr(self, name)
+        raise AttributeError(
+            f"This model has no {name}. Only a fit that searches for alpha and holds out every "
+            "row sets it, which a large one does not; partial_fit and calibrate may remove it. "
+            "Use scikit-learn's cross_val_predict(model, X, y)."
+        )
 
     @property
     def _target(self) -> TargetSpec:
@@ -266,26 +280,20 @@ class Supervised(InspectionMixin):
         return map_rows(partial(function, models, self._target, *arguments), X, models[0].n_scores)
 
 
-def _out_of_fold(fits: list[FitResult], job: Job) -> Attributes:
+def _out_of_fold(fits: list[FitResult], target: TargetSpec, data: Data) -> Attributes:
     """Return the ``loo_`` attributes, if the search has left out every row that has weight."""
     if not all(fit.sample.is_full_data and np.isfinite(fit.oof).all() for fit in fits):
         return {}
     estimates = []
-    for model, _, sample, oof, optimism in fits:
+    for model, _, sample, oof, _ in fits:
         link = model.link
-        scores = np.empty((len(job.data), oof.shape[1]))
+        scores = np.empty((len(data), oof.shape[1]))
         scores[sample.rows] = oof
         unused = np.delete(np.arange(len(scores)), sample.rows)
         if len(unused):
-            scores[unused] = map_rows(model.scores, job.data[unused].X, 512)
-        estimate = link.estimate(scores)
-        if link.is_regression:  # residuals grow by what the choices have gained by chance
-            own = estimate[sample.rows]
-            least = -np.inf if link.loss.is_quadratic else own / 2
-            stretched = np.maximum(own + (optimism - 1) * (own - sample.Y), least)
-            estimate[sample.rows] = link.clip(stretched)
-        estimates.append(estimate)
-    found = {"loo_predictions_": job.target.answers(np.hstack(estimates))}
+            scores[unused] = map_rows(model.scores, data[unused].X, 512)
+        estimates.append(link.estimate(scores))
+    found = {"loo_predictions_": target.answers(np.hstack(estimates))}
     return found if link.is_regression else found | {"loo_proba_": link.mean(scores)}
 
 

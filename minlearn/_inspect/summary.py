@@ -58,11 +58,12 @@ def _of_model(model: Model, titles: Array) -> list[tuple[str, str]]:
     lines["Loss"] = [model.link.description]
     report = model.report
     if report:
-        lines["Held-out error"] = [
-            f"{'RMSE' if model.link.is_regression else 'log loss'} {report.error:.4g}, against "
-            f"{report.constant:.4g} for a constant, on {report.n_rows:,} rows left out "
-            f"{'in groups' if report.groups else 'singly'} at fit"
-        ]
+        errors = "; ".join(
+            f"{name} {error:.4g}, against {report.constant[name]:.4g} for a constant"
+            for name, error in report.errors.items()
+        )
+        way = "in groups" if report.groups else "singly"
+        lines["Held-out error"] = [f"{errors}, on {report.n_rows:,} rows left out {way} at fit"]
     return [(heading, "; ".join(dict.fromkeys(texts))) for heading, texts in lines.items()]
 
 

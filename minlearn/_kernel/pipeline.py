@@ -5,6 +5,7 @@ its own between them.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +42,7 @@ class KernelFit(NamedTuple):
     problem: RidgeProblem
     alphas: list[float]  # one, or one for each target
     neighbors: NeighborIndex
+    noise: float  # in the units of their distance
     keeps_rows: bool  # whether later batches need all the rows, for want of their sums
     attributes: dict[str, Any]  # further fitted ones
 
@@ -52,7 +54,7 @@ class FitResult(NamedTuple):
     kernel: KernelFit
     sample: Sample
     oof: Array  # the scores of its rows
-    optimism: float  # true errors over the out-of-fold ones; 1 if the user gave or listed alpha
+    for_every_row: "partial[FitResult] | None" = None  # fits again, if only some were held out
 
 
 def fit_kernel(data: Data, settings: Settings, rng: np.random.Generator) -> FitResult:
@@ -163,7 +165,7 @@ def solve(
     attributes = attributes | (solutions[0].attributes or {})
     chosen = [float(solution.alpha) for solution in solutions]
     stage = Stage(tuple(terms), np.hstack(oof))
-    return KernelFit(stage, problem, chosen, neighbors, keeps_rows, attributes)
+    return KernelFit(stage, problem, chosen, neighbors, min(chosen), keeps_rows, attributes)
 
 
 def _by_target(problem: RidgeProblem) -> list[RidgeProblem]:
@@ -184,10 +186,9 @@ def _by_target(problem: RidgeProblem) -> list[RidgeProblem]:
 
 
 def finish(
-    rows: TrainingSet, settings: Settings, fitted: KernelFit, stage: Stage, link: Link,
-    n_weights: float = 0.0,
-) -> FitResult:  # fmt: skip
-    """Make a model of all its terms, and calibrate it. The rows have set `n_weights` besides."""
+    rows: TrainingSet, settings: Settings, fitted: KernelFit, stage: Stage, link: Link
+) -> FitResult:
+    """Make a model of all its terms, and calibrate it."""
     sample = rows.sample
     kept = sample if fitted.keeps_rows else rows.pool.last(limits.CALIBRATION_ROWS)
     training = TrainingRows(
@@ -195,11 +196,8 @@ def finish(
         len(rows.data),
         ColumnRanges.of(rows.pool, settings.kinds),
         fitted.neighbors,
-        min(fitted.alphas),
-        rows.optimism(n_weights, 0),
+        fitted.noise,
         recalibrate=sample.groups is None,
     )
-    searches = len(settings.alphas.values) != 1, settings.find_gamma, bool(settings.graph)
-    optimism = rows.optimism(n_weights, sum(searches))
-    model = calibrate(Model(stage.terms, link, training), rows.data, sample, stage.oof, optimism)
-    return FitResult(model, fitted, sample, stage.oof, 1.0 if settings.alphas.values else optimism)
+    model = calibrate(Model(stage.terms, link, training), rows.data, sample, stage.oof)
+    return FitResult(model, fitted, sample, stage.oof)

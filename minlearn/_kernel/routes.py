@@ -20,7 +20,7 @@ def plan_for(problem: RidgeProblem, searching: bool) -> CVPlan:
     sample = problem.sample
     n_references = len(problem.references)
     if searching and problem.exact:
-        return CVPlan.of(sample)
+        return CVPlan.of(sample, problem.most_held_out)
     if searching:
         affordable = max(_SEARCH_WORK // n_references**2, limits.FEWEST_SAMPLED)
         return CVPlan.of(sample, min(affordable, limits.MOST_SEARCH_ROWS, problem.most_held_out))
@@ -85,8 +85,9 @@ def _exactly(problem: RidgeProblem, alphas: Alphas) -> Solution | None:
             return None
         as_spline = replace(problem, design=Design(False, "spline"))
         return ExactSolver.of(as_spline, lower=True).interpolate(plan)
-    solver = ExactSolver.of(problem, lower=not alphas.searched)
-    if alphas.searched:
+    is_choice = len(alphas.values) != 1
+    solver = ExactSolver.of(problem, lower=not is_choice)
+    if is_choice:
         return choose_alpha(solver, plan, problem.score, alphas).result
     return solver.solve(alphas.values[0], plan, last=True)
 

@@ -46,7 +46,7 @@ def fit_with_graph(
 def _errors(result: FitResult) -> Array:
     """Return the squared out-of-fold error of each row drawn."""
     Y = result.sample.Y
-    return result.model.training.optimism**2 * linalg.squared_norms(result.oof[:, : Y.shape[1]] - Y)
+    return linalg.squared_norms(result.oof[:, : Y.shape[1]] - Y)
 
 
 def _keeps_graph(plain: FitResult, smooth: FitResult, data: Data) -> bool:

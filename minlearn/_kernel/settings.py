@@ -1,6 +1,5 @@
 """What the user asked for, and the rows on which a fit makes its choices."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -38,6 +37,16 @@ class Settings:
     find_gamma: bool = False
     count_mistakes: bool = False
     alpha_per_target: bool = False
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether the scaling is left to us, which asks for the automatic pipeline."""
+        return self.scaling in ("auto", "learned")
+
+    @property
+    def is_default(self) -> bool:
+        """Whether this is the MLM with its distance, its ``alpha`` and its outputs left to us."""
+        return self.kernel is None and not (self.alphas.values or self.outputs)
 
     def solve(self, problem: RidgeProblem, alphas: Alphas) -> Solution:
         """Solve as this model does."""
@@ -82,16 +91,3 @@ class TrainingSet:
         sample = self.sample.with_targets(transform)
         pool = sample if self.pool is self.sample else self.pool.with_targets(transform)
         return replace(self, data=self.data.with_targets(transform), pool=pool, sample=sample)
-
-    def optimism(self, n_weights: float, n_searches: int) -> float:
-        """Return true errors over those on held-out rows, which a learner or a search has seen.
-
-        Each weight that the rows have set makes their errors look smaller by 1 / n (Akaike). The
-        count misses weights that moved only a little, so it is taken half as much again.
-        """
-        n_rows = len(self.sample)
-        n_groups = np.count_nonzero(np.bincount(self.sample.cv_groups))
-        # Some weights are set by the rows, and some by the groups.
-        n = n_rows if self.sample.groups is None else math.isqrt(n_rows * n_groups)
-        by_search = 1 / n_groups + 60 / n_groups**2  # a search costs far more on a few rows
-        return math.exp(min(1.5 * n_weights / n, 0.5)) * (1 + n_searches * by_search)

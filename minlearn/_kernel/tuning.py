@@ -59,6 +59,15 @@ class Search(Generic[Result]):
             self.best = x
             self.result = result
 
+    def descend(self, start: float, low: float) -> None:
+        """Step down in halves from a good guess that errs high, for as long as that pays."""
+        self.visit(start)
+        while self.best - 0.5 >= low:
+            before = self.loss
+            self.visit(self.best - 0.5)
+            if not self.loss < before * (1 - 3 * _WORTH_A_STEP):
+                return
+
     def widen(self, step: float, low: float, high: float) -> None:
         """Step outwards while the best point is at an edge, then fit parabolas around it."""
         for direction, edge in ((1, max), (-1, min)):
@@ -105,6 +114,12 @@ def choose_alpha(
         return (1 + toll) * loss(solution), solution
 
     search = Search(attempt)
+    if alphas.start and alphas.least and not alphas.values:
+        search.descend(
+            math.log10(alphas.start / solver.unit), math.log10(alphas.least / solver.unit)
+        )
+        if search.result is not None:
+            return search
     center = min(math.log10(alphas.start / solver.unit), 1) if alphas.start else -1.5
     # Few rows have a false optimum at the constant model, so look further before trusting a slope.
     from_grid = len(plan) <= limits.GRID_ROWS and not alphas.start

@@ -41,18 +41,17 @@ class OutOfFold(NamedTuple):
         return cls(known[first], units.Y[first], weights)
 
 
-def calibrate(model: Model, data: Data, sample: Sample, oof: Array, optimism: float) -> Model:
-    """Fit a new model's link, and keep a regressor's residuals, stretched by `optimism`."""
+def calibrate(model: Model, data: Data, sample: Sample, oof: Array) -> Model:
+    """Fit a new model's link, and keep a regressor's residuals."""
     held = OutOfFold.of(sample, oof)
     training = model.training
     scores = oof[held.rows]
-    link = model.link.fit(scores, held.Y, held.weights, training.optimism)
+    link = model.link.fit(scores, held.Y, held.weights)
     model = replace(model, link=link)
     if len(scores):
-        error = link.error(link.mean(scores), held.Y, held.weights)
         report = Report(
-            error * training.optimism if link.is_regression else error,
-            link.error(np.average(held.Y, 0, held.weights), held.Y, held.weights),
+            link.errors(link.mean(scores), held.Y, held.weights),
+            link.errors(np.average(held.Y, 0, held.weights), held.Y, held.weights),
             round(held.weights.sum()),
             sample.groups is not None,
         )
@@ -62,16 +61,16 @@ def calibrate(model: Model, data: Data, sample: Sample, oof: Array, optimism: fl
     model = replace(model, link=link.balance(partial(data.total, partial(_totals, model))))
     n_rows = len(sample.rows if sample.is_full_data else data)
     variance = GPVariance.of(model.basis, training.alpha, sample, n_rows)
-    return _with_residuals(model, sample, oof, optimism, variance)
+    return _with_residuals(model, sample, oof, variance)
 
 
 def recalibrate(model: Model, sample: Sample, oof: Array) -> Model:
     """Refit only the probabilities or the intervals, to rows that stand for all those so far."""
     training = model.training
     if not model.link.is_regression:
-        return _with_probabilities(model, sample, oof, training.optimism)
+        return _with_probabilities(model, sample, oof)
     variance = GPVariance.of(model.basis, training.alpha, sample, training.n_rows)
-    return _with_residuals(model, sample, oof, training.optimism, variance)
+    return _with_residuals(model, sample, oof, variance)
 
 
 def calibrate_on(model: Model, sample: Sample) -> Model:
@@ -84,17 +83,37 @@ def calibrate_on(model: Model, sample: Sample) -> Model:
     training = replace(training, ranges=training.ranges.including(sample.X), recalibrate=False)
     model = replace(model, training=training)
     if model.uncertainty is None:
-        return _with_probabilities(replace(model, link=model.link.with_bias()), sample, scores, 1.0)
-    return _with_residuals(model, sample, scores, 1.0, model.uncertainty.variance, target_range)
+        return _with_probabilities(replace(model, link=model.link.with_bias()), sample, scores)
+    return _with_residuals(model, sample, scores, model.uncertainty.variance, target_range)
 
 
-def _with_probabilities(model: Model, sample: Sample, oof: Array, optimism: float) -> Model:
+def check_unseen(model: Model, sample: Sample) -> None:
+    """Raise if far more of these rows are among the kept training rows than chance would put there."""
+    kept = model.training.sample
+    n_kept = len(kept.rows)
+    if not n_kept:
+        return
+    both = [np.c_[each.X[each.inverse], each.Y] for each in (kept, sample)]
+    old, new = np.split(distinct(np.vstack(both))[1], [n_kept])
+    by_chance = np.mean(np.bincount(old)[old] > 1)
+    excess = np.sum(new <= old.max()) - by_chance * len(new)
+    if_half_were = (1 - by_chance) * len(new) * n_kept / model.training.n_rows / 2
+    noise = np.sqrt(by_chance * len(new) * (1 + len(new) / n_kept) + 1)
+    if excess > max(if_half_were, 4 * noise):
+        raise ValueError(
+            "calibrate was given rows that the model was fitted to, whose errors are too small to "
+            "stand for those of new rows. Pass rows that fit has not seen; or skip calibrate, "
+            "since fit has already calibrated on held-out predictions."
+        )
+
+
+def _with_probabilities(model: Model, sample: Sample, oof: Array) -> Model:
     held = OutOfFold.of(sample, oof)
-    return replace(model, link=model.link.fit(oof[held.rows], held.Y, held.weights, optimism))
+    return replace(model, link=model.link.fit(oof[held.rows], held.Y, held.weights))
 
 
 def _with_residuals(
-    model: Model, sample: Sample, oof: Array, optimism: float, variance: GPVariance,
+    model: Model, sample: Sample, oof: Array, variance: GPVariance,
     target_range: Array | None = None,
 ) -> Model:  # fmt: skip
     """Rows that come with a `target_range` are the user's, and not in the variance's support."""
@@ -115,7 +134,7 @@ def _with_residuals(
     residuals = Residuals(
         variance.embed(model.clip(sample.X[sample.inverse[held.rows]])),
         predictions,
-        optimism * (held.Y - predictions),
+        held.Y - predictions,
         held.weights,
         sample.cv_groups[held.rows],
         support_groups,

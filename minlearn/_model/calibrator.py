@@ -69,9 +69,8 @@ class ProbabilityCalibrator:
 
     @classmethod
     def fit(
-        cls, scores: Array, logs: Array | None, Y: Array, weights: Array, has_bias: bool,
-        optimism: float,
-    ) -> "ProbabilityCalibrator":  # fmt: skip
+        cls, scores: Array, logs: Array | None, Y: Array, weights: Array, has_bias: bool
+    ) -> "ProbabilityCalibrator":
         """Find the calibrator of least log loss, or just a temperature. The weights count rows."""
         if has_bias and logs is None and Y.size > _MOST_CELLS:  # thin each class alike
             kept = np.argsort(Y.argmax(axis=1), kind="stable")[:: Y.size // _MOST_CELLS + 1]
@@ -87,7 +86,7 @@ class ProbabilityCalibrator:
         # Label smoothing by half a row keeps the slopes finite when no row is wrong.
         Y = Y + (1 / n_classes - Y) / (2 * n_rows + 2)
         if not has_bias:
-            return replace(plain, slopes=plain.slopes * _temperature(scores, Y, weights) / optimism)
+            return replace(plain, slopes=plain.slopes * _temperature(scores, Y, weights))
 
         # A rare class's scores are shrunk the most, so it gets a slope of its own. Since no row of
         # it may have been held out, a prior stands for two, for which it scored ½.
@@ -99,14 +98,13 @@ class ProbabilityCalibrator:
             np.r_[Y, codes],
             np.r_[weights, np.full(len(codes), 2.0)],
             1.0,
-            optimism if logs is None else 1.0,
         )
         shared, boosts = np.split(slopes, [len(curves)])
         own = cls(shared, bias, np.einsum("r,rc->c", boosts, codes))
-        return own if logs is None else own._blend(scores, logs, Y, weights, optimism)
+        return own if logs is None else own._blend(scores, logs, Y, weights)
 
     def _blend(
-        self, scores: Array, logs: Array, Y: Array, weights: Array, optimism: float
+        self, scores: Array, logs: Array, Y: Array, weights: Array
     ) -> "ProbabilityCalibrator":
         """Give the log probabilities their weight in the logits, and calibrate the blend."""
         own = self._logits(scores)
@@ -116,31 +114,21 @@ class ProbabilityCalibrator:
             POISSON, Y, weights, own, [logs - own], ADDITIVE_WEIGHT, least, _softmax_of_rows
         )
         blend = own + weight * (logs - own)
-        (slope,), bias = _regress(blend.T.copy()[None], Y, weights, _LEAST_SLOPE, optimism)
+        (slope,), bias = _regress(blend.T.copy()[None], Y, weights, _LEAST_SLOPE)
         kept = slope * (1 - weight)
         slopes = np.r_[kept * self.slopes, slope * weight]
         return ProbabilityCalibrator(slopes, kept * self.bias + bias, kept * self.boost)
 
 
-def _regress(curves: Array, Y: Array, weights: Array, least: float, optimism: float) -> list[Array]:
-    """Return the curves' slopes, the first of which is at least `least`, and the biases."""
-    k = len(curves)
-    Y = Y.T.copy()
-    # However the held-out rows fall, a higher score never means a lower probability.
-    low = np.r_[least, np.zeros(k - 1), np.full(len(Y), -np.inf)]
-    x = _newton(curves, Y, weights, low, 0)
-    if optimism > 1:  # flatten the slopes, and let the biases restore the classes' fractions
-        low[:k] = x[:k] / optimism
-        x = _newton(curves, Y, weights, low, k)
-    return np.split(x, [k])
-
-
-def _newton(curves: Array, Y: Array, weights: Array, low: Array, n_fixed: int) -> Array:
-    """Minimise the log loss over the slopes and biases, above `low`. The first few stay there.
+def _regress(curves: Array, Y: Array, weights: Array, least: float) -> list[Array]:
+    """Return the slopes and biases of least log loss; the first slope is at least `least`.
 
     scipy's L-BFGS stops some digits short, and the answer would then depend on the rows' order.
     """
     k = len(curves)
+    Y = Y.T.copy()
+    # However the held-out rows fall, a higher score never means a lower probability.
+    low = np.r_[least, np.zeros(k - 1), np.full(len(Y), -np.inf)]
     on_biases = max(1.0, (_ROWS_FOR_BIAS / weights.sum()) ** 2)
     prior = np.repeat([1e-3, on_biases], [k, len(Y)])
 
@@ -160,7 +148,6 @@ def _newton(curves: Array, Y: Array, weights: Array, low: Array, n_fixed: int) -
         among = np.diag(mass.sum(axis=1)) - linalg.matmul(mass, P.T)
         hessian = np.block([[along, across], [across.T, among]]) + np.diag(prior)
         free = (x > low) | (gradient < 0)
-        free[:n_fixed] = False
         while True:  # hold at its bound any slope that the step would push past it
             step = np.zeros(len(x))
             factor = linalg.shifted_cholesky(hessian[free][:, free])
@@ -181,7 +168,7 @@ def _newton(curves: Array, Y: Array, weights: Array, low: Array, n_fixed: int) -
                 break
             step /= 2
         x = moved
-    return x
+    return np.split(x, [k])
 
 
 def _temperature(scores: Array, Y: Array, weights: Array) -> float:

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.linalg import block_diag
 
 from .._data.sample import numbered
 from .._numerics import Array, linalg, tables
@@ -22,6 +24,8 @@ INTERCEPT, LINE, STEPS, LEVELS, PAIR = range(5)  # the kinds of block
 _LONGEST_STEP = 2.0  # on a link's scale; with longer ones, a rare class diverges
 _LEAST_NOISE = 1e-8  # of the response's variance, so that noiseless targets keep a penalty
 _FEW_KNOTS = 10  # so few come of few rows, which cannot tell two lines apart
+_FURTHER_ROUNDS = 4  # at most, for rows that join only when the strengths are settled
+_CONVERGED = 4.0
 _FOLDS = 5  # of groups
 _POOLING = 2.0  # parameters, for which the usual variance of a kind counts in each of its blocks
 
@@ -69,7 +73,8 @@ class GAMPenalty:
         self.basis = basis
         self.margins = margins
         by_table = [self._blocks(*sides) for sides in basis.sides]
-        self.maps = [np.hstack([T for _, T in table]) for table in by_table]
+        maps = [np.hstack([T for _, T in table]) for table in by_table]
+        self.T = sparse.csr_array(block_diag(*maps))
         self.kinds = np.array([kind for table in by_table for kind, _ in table])
         self.sizes = np.array([T.shape[1] for table in by_table for _, T in table])
         self.block = np.repeat(np.arange(len(self.sizes)), self.sizes)  # of each coefficient
@@ -87,24 +92,16 @@ class GAMPenalty:
             blocks += [(kind, np.tile(T, (first.n_cells, 1))) for kind, T in _main_effect(second)]
         return blocks
 
-    def to_cells(self, A: Array) -> Array:
-        """Return TA."""
-        parts = np.split(A, np.cumsum([T.shape[1] for T in self.maps[:-1]], dtype=int))
-        return np.vstack(list(map(linalg.matmul, self.maps, parts)))
-
-    def from_cells(self, A: Array) -> Array:
-        """Return TᵀA."""
-        pairs = zip(self.maps, np.split(A, self.basis.edges[1:-1]), strict=True)
-        return np.vstack([linalg.matmul(T.T, part) for T, part in pairs])
-
     def gram(self, G: Array) -> Array:
         """Return TᵀGT."""
-        return self.from_cells(self.from_cells(G).T.copy())
+        return self.T.T @ (self.T.T @ G).T
 
     def sums(self, positions: Array, weights: Array, Y: Array) -> tuple[Array, Array]:
         """Return the two sides of the normal equations, without the penalty."""
-        G, B = tables.gather(positions, self.basis.layout, self.basis.edges[-1], weights, Y)
-        return self.gram(linalg.mirror(G)), self.from_cells(B)
+        at = np.flatnonzero(weights)
+        basis = self.basis
+        G, B = tables.gather(positions[at], basis.layout, basis.edges[-1], weights[at], Y[at])
+        return self.gram(linalg.mirror(G)), self.T.T @ B
 
     def pooled(self, values: Array) -> Array:
         """Return, for each block, the total over the blocks of its kind."""
@@ -144,12 +141,12 @@ class IRLSStep:
     @property
     def values(self) -> Array:
         """The (cells, outputs) values of the tables."""
-        return self.penalty.to_cells(self.coef)
+        return self.penalty.T @ self.coef
 
     @property
     def covariance_root(self) -> Array:
         """A, such that AAᵀ is the posterior covariance of the values."""
-        return self.penalty.to_cells(self.root.T.copy())
+        return self.penalty.T @ self.root.T
 
     def read(self, values: Array) -> Array:
         """Return the rows' sums of these cells' values."""
@@ -171,7 +168,7 @@ class IRLSStep:
         for rows in (folds == fold for fold in np.unique(folds)):
             G, B = penalty.sums(positions[rows], weights[rows], residuals[rows])
             change = linalg.solve(linalg.shifted_cholesky(self.gram - G), B)
-            oof[rows] -= penalty.basis.read(positions[rows], penalty.to_cells(change))
+            oof[rows] -= penalty.basis.read(positions[rows], penalty.T @ change)
         return oof
 
 
@@ -181,32 +178,52 @@ def towards(scores: Array, fitted: Array) -> Array:
 
 
 def fit_gam(
-    penalty: GAMPenalty, loss: Loss, rows: GAMRows, scores: Array, known: Array, rounds: int
+    penalty: GAMPenalty,
+    loss: Loss,
+    rows: GAMRows,
+    scores: Array,
+    known: Array,
+    rounds: int,
+    seen: Array | None = None,
 ) -> IRLSStep:
     """Start from `scores`, and refine the blocks' strengths, of which the first may be `known`.
 
+    Only the rows that are marked as `seen` set the strengths; the last round fits all.
     Several outputs share one step, so they must be of one scale, under the squared error.
     """
     positions, Y, weights = rows
+    weights = weights if seen is None else weights * seen
     is_intercept = penalty.kinds == INTERCEPT
     curvature = loss.working_response(Y, scores)[1]
     if len(known):  # the others are pairs, which have been seen to hold more signal than noise
         strengths = np.sum(weights * curvature) / (3 * penalty.sizes)
     else:  # the lines start with about a tenth of the variance among them
-        strengths = np.where(penalty.kinds == LINE, 10, 30) * len(penalty.maps) * curvature.mean()
+        strengths = (
+            np.where(penalty.kinds == LINE, 10, 30) * len(penalty.basis.sides) * curvature.mean()
+        )
     strengths[is_intercept] = 1e-9 * curvature.mean()
     strengths[: len(known)] = known
 
-    for round_ in range(rounds):
+    for round_ in range(rounds + _FURTHER_ROUNDS):
+        is_settled = round_ >= rounds - 1
+        response, curvature = loss.working_response(Y, scores)
+        working = GAMRows(
+            positions, response, (rows.weights if is_settled else weights) * curvature
+        )
         if not (round_ and loss.is_quadratic):
-            response, curvature = loss.working_response(Y, scores)
-            working = GAMRows(positions, response, weights * curvature)
             sums = penalty.sums(positions, working.weights, response)
+        elif is_settled and seen is not None:
+            G, B = penalty.sums(positions, working.weights * ~seen, response)
+            sums = sums[0] + G, sums[1] + B
         step = IRLSStep.solve(penalty, working, sums, strengths)
-        if round_ == rounds - 1:
-            break
         fitted = step.read(step.values)
+        # What a Newton step misses goes as the square of its length.
+        missed = 0.0 if loss.is_quadratic else working.weights * (fitted - scores)[:, 0] ** 4
         scores = towards(scores, fitted)
+        if is_settled and (seen is None or np.max(missed) < _CONVERGED):
+            break
+        if is_settled:
+            continue
         shrinkage = strengths[penalty.block] * np.einsum("ij,ij->j", step.root, step.root)
         n_set = np.bincount(penalty.block, 1 - shrinkage).clip(1e-9)
         squares = np.bincount(penalty.block, np.mean(step.coef**2, axis=1))

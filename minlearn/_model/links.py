@@ -35,6 +35,7 @@ class Link:
     """What every link can do."""
 
     loss = SQUARED_ERROR
+    stacking_loss = SQUARED_ERROR  # of its means, by which terms are judged
     is_regression = True
     multilabel = False  # whether the targets are labels that are each on or off
     is_multiplicative = False  # whether the columns tend to multiply the target, not add to it
@@ -60,7 +61,7 @@ class Link:
         """Put means on the scale on which explanations add up."""
         return means
 
-    def fit(self, scores: Array, Y: Array, weights: Array, optimism: float) -> "Link":
+    def fit(self, scores: Array, Y: Array, weights: Array) -> "Link":
         """Set its parameters from out-of-fold scores, whose weights count observations."""
         return self
 
@@ -88,9 +89,9 @@ class Link:
         """Make (n, Q, S) quantiles into values that the targets can take."""
         return self.clip(values)
 
-    def error(self, means: Array, Y: Array, weights: Array) -> float:
-        """Return the error that the summary reports: here, the RMSE."""
-        return float(np.hypot(*moments(means - Y, weights)).mean())
+    def errors(self, means: Array, Y: Array, weights: Array) -> dict[str, float]:
+        """Return the errors that the summary reports, by name; that of the model's loss first."""
+        return {"RMSE": np.hypot(*moments(means - Y, weights)).mean()}
 
 
 @record("identity", "floor ceiling")
@@ -186,7 +187,7 @@ class BoxCox(Identity):
         """Give up any bound that these targets pass; and the transform, if they go below 0."""
         return Identity.widen_bounds(self if Y.min() >= 0 else replace(self, weight=0.0), Y)
 
-    def fit(self, scores: Array, Y: Array, weights: Array, optimism: float) -> "BoxCox":
+    def fit(self, scores: Array, Y: Array, weights: Array) -> "BoxCox":
         """Average over the residuals, so that the way back gives a mean (Duan, 1983); and blend."""
         raw, transformed = np.hsplit(scores, 2)
         residuals = (self.transform(Y) - transformed)[:, 0]
@@ -215,7 +216,7 @@ class Log(Identity):
     is_integer: bool = False  # whether the targets are counts
     event: Array | float = 0.0  # its size, such that a zero has the chance exp(−mean / event)
 
-    loss = POISSON
+    loss = stacking_loss = POISSON
     is_multiplicative = True
     description = "Poisson deviance, under a log link"
 
@@ -243,10 +244,10 @@ class Log(Identity):
         blend = (1 - self.weight) * self.base.mean(direct).clip(0)
         return self.factor * (blend + self.weight * self.loss.inverse(logs))
 
-    def fit(self, scores: Array, Y: Array, weights: Array, optimism: float) -> "Log":
+    def fit(self, scores: Array, Y: Array, weights: Array) -> "Log":
         """Find the blend of least deviance, and the chance of a zero."""
         direct, logs = np.hsplit(scores, [-Y.shape[1]])
-        base = self.base.fit(direct, Y, weights, optimism)
+        base = self.base.fit(direct, Y, weights)
         plain = base.mean(direct).clip(0)
         change = self.loss.inverse(logs) - plain
         least = _LEAST_LOG_WEIGHT if direct.any() else 1.0
@@ -259,6 +260,13 @@ class Log(Identity):
         """Make the predictions for the training rows add up to their targets."""
         observed, predicted = totals()
         return replace(self, factor=np.where(observed > 0, observed / predicted, 1.0))
+
+    def errors(self, means: Array, Y: Array, weights: Array) -> dict[str, float]:
+        """Return the mean Poisson deviance, and the RMSE."""
+        deviances = 2 * np.mean(Y * (self.loss.link(Y) - self.loss.link(means)) - Y + means, axis=1)
+        return {"Poisson deviance": np.average(deviances, 0, weights)} | super().errors(
+            means, Y, weights
+        )
 
     def quantiles(self, values: Array, means: Array, levels: Array) -> Array:
         """Give 0 where a zero is at least that likely, and whole numbers for counts."""

@@ -15,13 +15,13 @@ from .terms import WeightedTerm
 from .training import TrainingRows
 
 
-@record("report", "error constant n_rows groups")
+@record("report", "errors constant n_rows groups")
 @dataclass(frozen=True)
 class Report:
     """The out-of-fold error at fit."""
 
-    error: float
-    constant: float  # that of the targets' mean
+    errors: dict[str, float]  # by name
+    constant: dict[str, float]  # those of the targets' mean
     n_rows: int
     groups: bool  # whether they were left out in groups
 

@@ -4,16 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._data.features import reciprocal
 from .._numerics import Array
 from .._records import record
 from .calibrator import ProbabilityCalibrator
 from .links import Link
-from .losses import LOGISTIC
+from .losses import LOGISTIC, POISSON
 
 _CUTOFFS = 1000  # kept for sets of classes
 
 
-@record("softmax", "multilabel has_bias one_vs_rest calibrators cutoffs")
+@record("softmax", "multilabel has_bias one_vs_rest calibrators cutoffs log_odds class_weights")
 @dataclass(frozen=True)
 class Softmax(Link):
     """One class of many, or several labels that are each on or off.
@@ -26,8 +27,11 @@ class Softmax(Link):
     one_vs_rest: bool = True  # if not, the log odds are the whole model, and must stay additive
     calibrators: tuple[ProbabilityCalibrator, ...] = ()  # one, or one for each label
     cutoffs: Array | None = None  # see `_cutoffs`
+    log_odds: bool = False  # whether two classes' margin is that, or the estimates' difference
+    class_weights: Array | None = None  # they shift the probabilities, but not what sets cover
 
     loss = LOGISTIC
+    stacking_loss = POISSON  # counts of classes that add up to 1 have its likelihood
     is_regression = False
     description = "log loss"
 
@@ -55,18 +59,21 @@ class Softmax(Link):
     def _n_classes(self) -> int:
         return len(self.calibrators if self.multilabel else self.calibrators[0].bias)
 
-    def fit(self, scores: Array, Y: Array, weights: Array, optimism: float) -> "Softmax":
+    def fit(self, scores: Array, Y: Array, weights: Array) -> "Softmax":
         """Find the calibrators of least log loss, and the cutoffs."""
         link = replace(self, one_vs_rest=bool(scores[:, : Y.shape[1]].any()) or not len(Y))
         pairs = zip(link._inputs(scores, Y.shape[1]), self._by_calibrator(Y), strict=True)
         calibrators = tuple(
-            ProbabilityCalibrator.fit(*inputs, codes, weights, self.has_bias, optimism)
+            ProbabilityCalibrator.fit(*inputs, codes, weights, self.has_bias)
             for inputs, codes in pairs
         )
         link = replace(link, calibrators=calibrators)
         if self.multilabel or not len(Y):
             return link
-        return replace(link, cutoffs=_cutoffs(link.mean(scores), Y, weights, optimism))
+        if self.class_weights is not None:
+            plain = weights * reciprocal(np.einsum("ic,c->i", Y, self.class_weights))
+            weights = plain * (weights.sum() / (plain.sum() or 1.0))
+        return replace(link, cutoffs=_cutoffs(link.mean(scores), Y, weights))
 
     def with_bias(self) -> "Softmax":
         """Give each class a bias at the next `fit`."""
@@ -89,13 +96,13 @@ class Softmax(Link):
             return logs - np.log((1 - means).clip(1e-16))
         return np.diff(logs) if logs.shape[1] == 2 else logs
 
-    def error(self, means: Array, Y: Array, weights: Array) -> float:
+    def errors(self, means: Array, Y: Array, weights: Array) -> dict[str, float]:
         """Return the log loss."""
         if self.multilabel:
             of_truth = np.where(Y > 0.5, means, 1 - means)
         else:
             of_truth = np.sum(Y * means, axis=1, keepdims=True)
-        return float(np.average(-np.log(of_truth.clip(1e-15)).mean(axis=1), 0, weights))
+        return {"log loss": np.average(-np.log(of_truth.clip(1e-15)).mean(axis=1), 0, weights)}
 
     def sets(self, scores: Array, level: float) -> Array:
         """Mark the likeliest class, and any whose probability reaches the cutoff for this level."""
@@ -110,7 +117,7 @@ class Softmax(Link):
         return (cutoff * (1 - 1e-9) <= P) | (P.argmax(axis=1)[:, None] == np.arange(P.shape[1]))
 
 
-def _cutoffs(P: Array, Y: Array, weights: Array, optimism: float) -> Array:
+def _cutoffs(P: Array, Y: Array, weights: Array) -> Array:
     """Return probabilities, and the fraction of new rows whose true class would fall below each.
 
     The likeliest class is never ruled out, so its probability counts as more than any (Sadinle, Lei
@@ -118,6 +125,6 @@ def _cutoffs(P: Array, Y: Array, weights: Array, optimism: float) -> Array:
     """
     of_truth = np.where(P.argmax(axis=1) == Y.argmax(axis=1), 2.0, np.sum(P * Y, axis=1))
     order = np.argsort(of_truth, kind="stable")
-    missed = optimism * np.cumsum(weights[order]) / (weights.sum() + 1)
+    missed = np.cumsum(weights[order]) / (weights.sum() + 1)
     kept = np.unique(np.geomspace(1, len(order), _CUTOFFS).astype(int)) - 1
     return np.c_[[0.0, 0.0], [of_truth[order][kept], missed[kept]]]

@@ -35,9 +35,10 @@ class Knots:
         if spacing:
             values = values[0] + spacing * np.unique(np.round((values - values[0]) / spacing))
         knots = cls(feature, values, categorical, np.empty(0))
-        ones = np.ones((len(V), 1))
-        counts = tables.gather(knots._alone(V), _ALONE, knots.n_cells, ones[:, 0], ones)[1]
-        return replace(knots, fractions=counts[:, 0] / len(V))
+        past, cell = np.modf(knots.positions(column))
+        cells = np.r_[cell, cell + 1].astype(np.intp)
+        counts = np.bincount(cells, np.r_[1 - past, past], knots.n_cells + 1)
+        return replace(knots, fractions=counts[:-1] / len(V))
 
     @property
     def n_cells(self) -> int:
@@ -53,10 +54,8 @@ class Knots:
 
     def read(self, V: Array, table: Array) -> Array:
         """Return what rows read from a table along this side alone."""
-        return tables.read(self._alone(V), _ALONE, table)
-
-    def _alone(self, V: Array) -> Array:
-        return np.c_[np.zeros(len(V)), self.positions(V[:, self.feature])]
+        positions = np.c_[np.zeros(len(V)), self.positions(V[:, self.feature])]
+        return tables.read(positions, _ALONE, table)
 
 
 POINT = Knots(0, np.zeros(1), False, np.ones(1))  # the second side of a table that has only one

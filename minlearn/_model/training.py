@@ -24,7 +24,7 @@ class NeighborIndex:
         return cls(basis.on_sample(sample), sample.inverse, sample.rows)
 
 
-@record("training", "sample n_rows ranges neighbors alpha optimism recalibrate")
+@record("training", "sample n_rows ranges neighbors alpha recalibrate")
 @dataclass(frozen=True)
 class TrainingRows:
     """What explanations, neighbours and later batches need to know of the rows so far."""
@@ -34,5 +34,4 @@ class TrainingRows:
     ranges: ColumnRanges
     neighbors: NeighborIndex
     alpha: float  # the noise, in the units of the model's distance
-    optimism: float  # true errors over out-of-fold ones
     recalibrate: bool  # False where held-out rows of later batches would not be honest

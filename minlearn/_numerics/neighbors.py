@@ -1,7 +1,5 @@
 """Nearest-neighbour graphs and their Laplacians, as scipy's sparse arrays."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
@@ -88,7 +86,7 @@ def typical_distance(X: Array) -> float:
     return float(np.sqrt(2 * (X - X[0]).var(axis=0).sum()))
 
 
-def adjacency(neighbors: Array, distances: Array, heat: bool) -> Any:
+def adjacency(neighbors: Array, distances: Array, heat: bool) -> sparse.csr_array:
     """Join two rows when either is a neighbour of the other.
 
     An edge weighs 1, or with `heat` exp(−d² / 2σ²), where σ is the mean length of an edge.
@@ -102,7 +100,7 @@ def adjacency(neighbors: Array, distances: Array, heat: bool) -> Any:
     return W.maximum(W.T)
 
 
-def laplacian(W: Any, normalize: bool) -> Any:
+def laplacian(W: sparse.csr_array, normalize: bool) -> sparse.csr_array:
     """Return D − W, or D^(−1/2) (D − W) D^(−1/2), where D holds the degrees."""
     degrees = np.asarray(W.sum(axis=1)).ravel()
     L = sparse.dia_array((degrees, 0), W.shape) - W
@@ -112,7 +110,7 @@ def laplacian(W: Any, normalize: bool) -> Any:
     return L.tocsr()
 
 
-def unreached(W: Any, labeled: Array) -> Array:
+def unreached(W: sparse.csr_array, labeled: Array) -> Array:
     """Mark the rows from which no path leads to one of the `labeled` rows."""
     from scipy.sparse.csgraph import connected_components
 

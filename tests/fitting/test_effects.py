@@ -29,7 +29,7 @@ def design(rng, n=80):
             for p in positions
         ]
     )
-    return prior, positions, prior.from_cells(cells.T.copy()).T
+    return prior, positions, cells @ prior.T
 
 
 def hat(position, size):

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import minlearn as ml
 from minlearn._auto import local
+from minlearn._auto.additive.target_encoding import TargetEncoding, level_keys, level_means
 from minlearn._auto.metric.distance import LearnedDistance
-from minlearn._auto.target_encoding import TargetEncoding, level_keys, level_means
 from minlearn._data import limits
 from minlearn._data.features import Features
 from minlearn._data.folds import CVPlan
@@ -90,7 +90,9 @@ def test_rounding_in_the_residuals_leaves_their_distance_as_it_is(rng):
     Z, y = ripples(60)
     nudged = y + 1e-8 * rng.random(60)
     rows = [Sample.unmerged(Z, each[:, None], np.ones(60)) for each in (y, nudged)]
-    (a, alpha), (b, other) = (local.second_distance(each, KERNEL, 2, 0) for each in rows)
+    (a, alpha), (b, other) = (
+        local.second_distance(each, KERNEL, np.arange(2), 2, 0) for each in rows
+    )
     np.testing.assert_equal([a.weights, a.amplitudes, alpha], [b.weights, b.amplitudes, other])
 
 
@@ -101,7 +103,7 @@ def test_target_encodings_are_shrunken_means(rng, columns):
     rows = Sample.unmerged(X, y[:, None], np.ones(60), groups)
     plan = CVPlan(rows, rows.inverse, rows.weights, groups)
     keys, level = np.unique(level_keys(X, columns), return_inverse=True)
-    means, held_out = level_means(plan, rows.Y, rows.weights, level)
+    means, held_out = level_means(plan, rows.Y, rows.weights, level, np.arange(60))
     effects, cells = TargetEncoding(columns, keys, means), np.nan_to_num(X[:, columns], nan=9)
     same = (cells[:, None] == cells).all(axis=2)
     shrinkage = same @ y / effects(X)[:, 0] - same.sum(axis=1)

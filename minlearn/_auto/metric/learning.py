@@ -1,50 +1,54 @@
 """Learning how to measure the distance between rows, for every supervised model.
 
 The MLM takes the whole learned distance. A model with a kernel of its own takes only the weights
-of the radial terms, as a scaling of its features. The steps are: encode the columns, screen a wide
-table, maximise the `likelihood`, and add a `rotation` where it helps.
+of the radial terms, as a scaling of its features. Each fold maximises the `likelihood` on its own
+rows. Its weights must then beat equal ones on the rows that it left out, and so must a `rotation`.
+The model takes the folds' geometric mean, and refines that on larger blocks.
 """
 
-from dataclasses import dataclass, replace
-from itertools import repeat
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
 
-from ..._data import encoding, limits, sampling
-from ..._data.features import Features, moments, reciprocal
-from ..._data.folds import capped, k_folds
-from ..._data.sample import Sample, differs, numbered, sorted_order
+from ..._data import encoding, limits
+from ..._data.features import Features, reciprocal
+from ..._data.sample import Sample, differs
 from ..._kernel.kernels import EUCLIDEAN
 from ..._kernel.settings import Settings, TrainingSet
 from ..._model.basis import Kernel
 from ..._model.links import Link
-from ..._numerics import Array, threads
+from ..._model.losses import SQUARED_ERROR
+from ..._model.stacking import stack
+from ..._numerics import Array, linalg, threads
 from ..._numerics.distances import SQUARES
-from . import asinh, likelihood, rotation, screening
-from .likelihood import MetricParams, MetricPrior, MetricRows, maximize
+from . import likelihood, rotation
+from .likelihood import MetricParams, MetricRows, maximize
+from .training import FoldTrainingSet, MetricTrainingSet, typical_differences, weight_prior
 
 _FEWEST_ROWS = 20  # distinct ones; with fewer, the weights would be the prior's anyway
 _FEWEST_IF_ASKED = 6  # and with fewer than these, not even ``scaling="learned"`` can learn
 _FEWEST_PER_COLUMN = 4  # for a regressor with a kernel, such as a surrogate model
 _FEWEST_TO_ROTATE = 200  # a rotation is learned on one half of them, and judged on the other
-_MOST_ENTRIES = 2**20  # in all the steps, so that very wide rows come in smaller numbers
-_ASINH_ROWS = 2400  # that choose the asinh copies
-_CAP = 2**0.5  # two levels of a category lie as far apart as two standardised numbers do
-_ROWS_PER_COLUMN = 30  # with fewer, unequal weights must show that they beat equal ones
-_CHANCE_GAIN = 0.4  # in log likelihood, about what the weights of a column gain by chance alone
-_N_ITER = 14  # more only begin to fit the noise
-_MOST_POOLED = 200  # of the features that share one weight, so many stand for all
+_N_ITER = 12  # more only begin to fit the noise
+_STEADY_ROWS = 1200  # the steps remember only a few blocks, so further rows count as their root
+_EVIDENCE = (
+    1.5  # the mean of several searches is steadier than one, so each may trust its rows more
+)
+_TRIAL_ROWS = 400  # in a block on which two distances are compared
+_FULL_TRUST = 0.4  # a weight in the trial at which learned weights are kept as they are
+_LEAST_GAIN = 0.003  # of the squared error; a rotation that gains less is not worth its time
+_NOISY = 1.0
 
 
 class FittedMetric(NamedTuple):
-    """The features, the kernel on them, and what else the learning found."""
+    """The features, the kernel on them, and the noise in that kernel's units if it was learned."""
 
     features: Features
     kernel: Kernel
-    alpha: float | None = None  # a good first guess
-    n_weights: float = 0.0  # about how many the rows have set
+    alpha: float | None = None
 
 
 def with_scaling(settings: Settings, sample: Sample) -> Settings:
@@ -76,148 +80,150 @@ def unlearned(rows: TrainingSet, settings: Settings) -> FittedMetric:
     return FittedMetric(features, settings.kernel)
 
 
-@dataclass(frozen=True)
-class MetricTrainingSet:
-    """The rows that the weights are learned from, their features, and the prior on the weights."""
+def learn(training: MetricTrainingSet, link: Link) -> list[FittedMetric]:
+    """Return a metric for each fold; and lastly the model's own, if there are several."""
+    rows = training.responding(link)
+    folds = training.folds
+    trial = _Trial(rows, [fold.held for fold in folds])
 
-    settings: Settings
-    pool: Sample
-    features: Features
-    rows: MetricRows
-    prior: MetricPrior
-    unit: float  # the mean weight of a row
-    used: Array | None  # of a wide table, the columns that stand out
-    stand_ins: Array  # for each feature, the one among the rows' whose weights it takes
+    learned = _search(rows, folds)
+    center = weight_prior(rows, training.features.source, training.settings.kernel is None).center
+    equal = [_equalized(params, center, typical_differences(rows)) for params in learned]
+    predictions = trial.predictions(learned)
+    trust = min(trial.weight(trial.predictions(equal), predictions) / _FULL_TRUST, 1.0)
+    if trust < 1:
+        pairs = zip(learned, equal, strict=True)
+        learned = [_geometric_mean(pair, [trust, 1 - trust]) for pair in pairs]
+        predictions = trial.predictions(learned)
 
-    @classmethod
-    @threads.one_blas_thread()
-    def of(
-        cls, training: TrainingSet, settings: Settings, jumps: Features
-    ) -> "MetricTrainingSet | None":
-        """Choose the rows, and encode the columns that vary in them; None if nothing is learned."""
-        if settings.scaling != "learned":
-            return None
-        kernel = settings.kernel
-        chosen, cells = _learning_rows(training.sample, training.seed)
-        features = encoding.encode(training.pool, settings.kinds, "robust", codes=True)
-        varying = np.flatnonzero(np.ptp(features(chosen.X), axis=0))
-        features = features[varying if len(varying) else np.arange(1)]
-        if kernel is None or kernel.norm is not None:
-            features = asinh.with_asinh_copies(features, chosen.X[:_ASINH_ROWS])
-        if kernel is None:
-            features += jumps[np.flatnonzero(settings.kinds[jumps.source] != "excluded")]
-
-        used = screening.screen_columns(features, training.sample)
-        sources = features.source
-        if used is not None:
-            sources = np.where(used[sources], sources, -1)
-        stand_ins = np.arange(len(sources))
-        pooled = np.flatnonzero(sources < 0)
-        stride = len(pooled) // _MOST_POOLED + 1
-        stand_ins[pooled] = pooled[np.arange(len(pooled)) // stride * stride]
-        unique_index, stand_ins = np.unique(stand_ins, return_inverse=True)
-
-        weights = capped(chosen.weights)
-        unit = float(weights.mean())
-        link = settings.link
-        rows = MetricRows(
-            features(chosen.X).take(unique_index, axis=1),
-            chosen.mean(),
-            weights / unit,
-            None if chosen.groups is None else chosen.groups[chosen.first],
-            cells,
-            "regression" if link.is_regression else "multilabel" if link.multilabel else "classes",
-            features.n_codes,
+    found = [(params, np.empty((rows.Z.shape[1], 0))) for params in learned]
+    is_rotated = False
+    if _can_rotate(rows, training.settings.kernel):
+        seen = [rows.taking(~fold.held) for fold in folds]
+        guesses = threads.parallel_map(rotation.first_guess, zip(seen, learned, strict=True))
+        is_rotated = (
+            trial.gain(predictions, trial.predictions(*zip(*guesses, strict=True))) > _LEAST_GAIN
         )
-        prior = _prior(rows, sources[unique_index], all_terms=kernel is None)
-        features = replace(features, scaling="learned")
-        return cls(settings, training.pool, features, rows, prior, unit, used, stand_ins)
+        found = guesses if is_rotated else found
 
-    @threads.one_blas_thread()
-    def learn(self, link: Link) -> FittedMetric:
-        """Maximise the likelihood of the link's response, and offer a rotation."""
-        rows = self.rows
-        features = self.features
-        kernel = self.settings.kernel
-        if link.is_regression:
-            Y = link.response(rows.Y)[:, -rows.Y.shape[1] :]  # the transform, if any
-            mean, spread = moments(Y, rows.weights)
-            rows = replace(rows, Y=(Y - mean) * reciprocal(spread))
-        # The steps remember only their last few blocks, so further rows count as their square root.
-        evidence = max(len(rows.Z) / likelihood.STEP_ROWS, 1) ** 0.5
-        params, n_weights = maximize(rows.fresh(), self.prior, _N_ITER, evidence)
-        if len(rows.Z) < _ROWS_PER_COLUMN * len(self.prior.relevance):
-            params, n_weights = towards_equal(rows, self.prior, params, n_weights)
-
-        rotated = None
-        can_rotate = kernel is None or kernel.norm == SQUARES
-        has_numbers = 1 < len(features.source) - rows.n_codes <= limits.WEIGHTED_COLUMNS
-        if can_rotate and has_numbers and rows.cells.max() + 1 >= _FEWEST_TO_ROTATE:
-            rotated = rotation.offer(rows, params, self.prior)
-        if rotated:
-            mixing, params = rotated
-            features = replace(features, mixing=mixing)
-        else:
-            columns = params.columns.copy()
-            columns[:4] /= np.bincount(self.stand_ins)
-            params = params._replace(columns=columns.take(self.stand_ins, axis=1))
-        if kernel is None:
-            return FittedMetric(features, params.distance(), params.alpha * self.unit, n_weights)
-        features = _as_scaling(features, params, self.pool, kernel)
-        return FittedMetric(features, kernel, None, n_weights)
+    last = _geometric_mean(learned, [1 / len(folds)] * len(folds)), found[0][1]
+    if is_rotated or (
+        folds[0].used.all() and trial.error(predictions) < _NOISY * trial.error(rows.Y.mean(axis=0))
+    ):
+        own = rows if len(folds) > 1 else rows.taking(~folds[0].held)
+        freedom = max(trust, _FULL_TRUST)
+        last = rotation.refined(own, last[0], training.features.source, is_rotated, freedom)
+    found = [*found, last] if len(folds) > 1 else [last]
+    return [_metric(training, *pair) for pair in found]
 
 
-def _learning_rows(sample: Sample, seed: int) -> tuple[Sample, Array]:
-    """Take the rare rows, then random ones. Return them, and a number that equal rows share."""
-    rare = sampling.rare(sample)
-    size = min(likelihood.STEP_ROWS * _N_ITER, _MOST_ENTRIES // sample.X.shape[1])
-    size = max(size, likelihood.BLOCK_ROWS)
-    near = sample.last(2 * size)
-    # Sorting first makes the rows' order irrelevant.
-    order = sorted_order(near.X)[np.random.default_rng(seed).permutation(len(near))]
-    order += len(sample) - len(near)
-    rows = sample[np.r_[rare, order[~np.isin(order, rare)]][:size]]
-    if not rows.replicates:
-        return rows, np.arange(len(rows))
-    # Split each cell's replicates in two, since their mean alone cannot tell detail from noise.
-    halves, inverse = np.unique(2 * rows.inverse + k_folds(rows, 2), return_inverse=True)
-    cells = halves[: max(len(rows), likelihood.STEP_ROWS)] // 2
-    return replace(rows, X=rows.X[halves // 2], inverse=inverse)[: len(cells)], cells
+def roughly(training: MetricTrainingSet, link: Link) -> FittedMetric:
+    """Learn weights from one small block a step, and put them to no test."""
+    fold = training.folds[0]
+    rows = training.responding(link).taking(features=fold.own)
+    (params,) = maximize([rows.fresh(1)], [fold.prior], _N_ITER // 2, _EVIDENCE)
+    return _metric(training, fold.expanded(params), np.empty((0, 0)))
 
 
-def towards_equal(
-    rows: MetricRows, prior: MetricPrior, params: MetricParams, n_weights: float
-) -> tuple[MetricParams, float]:
-    """Pull the weights towards equal ones, unless they gain well more than chance would."""
-    blocks = [rows.block(part) for part in rows.parts()]
-    tied = replace(prior, relevance=0 * prior.relevance, own=0.0)
-    equal = maximize(repeat(blocks), tied, _N_ITER // 2)[0]
-    gain = sum((block.cost(equal) or [0])[0] - (block.cost(params) or [0])[0] for block in blocks)
-    trust = float(np.clip(gain / (_CHANCE_GAIN * len(prior.relevance)) - 1, 0, 1))
-    between = (a**trust * b ** (1 - trust) for a, b in zip(params, equal, strict=True))
-    return MetricParams(*between), trust * n_weights
+def _search(rows: MetricRows, folds: list[FoldTrainingSet]) -> list[MetricParams]:
+    """Maximise each fold's likelihood on the rows that it may see."""
+    n_blocks = 2 if len(folds) == 1 else 1  # in each fold's step
+    seen = [rows.taking(~fold.held, fold.own) for fold in folds]
+    n_rows = len(rows.Z)
+    step_rows = min(len(seen[0].Z), n_blocks * likelihood.BLOCK_ROWS)
+    evidence = _EVIDENCE * min(n_rows, np.sqrt(n_rows * _STEADY_ROWS)) / step_rows
+    feeds = [each.fresh(n_blocks) for each in seen]
+    found = maximize(feeds, [fold.prior for fold in folds], _N_ITER, evidence)
+    return list(map(FoldTrainingSet.expanded, folds, found))
 
 
-def _prior(rows: MetricRows, sources: Array, all_terms: bool) -> MetricPrior:
-    """Centre the prior where two random rows are about one length scale apart."""
-    is_code = np.arange(len(sources)) < rows.n_codes
-    lengths = np.where(is_code, _CAP, np.abs(rows.Z - np.roll(rows.Z, 1, axis=0)).mean(axis=0))
-    squares = np.where(is_code, _CAP**2, 2 * rows.Z.var(axis=0))
-    pooled = sources < 0
-    sources = numbered(sources)
-    weight = np.bincount(sources)[sources] ** -0.5  # a column's copies count for less each
-    weight[pooled] **= 2  # and the pooled columns together count as one
-    by_square, by_length = (weight / (np.sum(weight * size) or 1.0) for size in (squares, lengths))
-    # The smooth term leads at first; the others can grow where the data wants them.
-    columns = np.array([by_square, 0.5 * by_length, 0.1 * by_length, 0.06 * by_square])
-    scalars = np.array([1.0, 0.3, 0.3, 0.1, 0.3, 1.2])
-    if not all_terms:
-        columns[1:] = 0.0
-    center = MetricParams(np.vstack([columns, np.where(is_code, _CAP, np.inf)]), scalars)
-    # Labels say less than real targets do, so their weights are held closer together.
-    square_power = 2.0 if rows.task == "regression" else 1.0
-    own = np.where(pooled, 0.0, 0.6)
-    return MetricPrior(center, sources, np.ones(sources.max() + 1), own, square_power)
+def _can_rotate(rows: MetricRows, kernel: Kernel | None) -> bool:
+    has_numbers = 1 < rows.Z.shape[1] - rows.n_codes <= limits.WEIGHTED_COLUMNS
+    is_radial = kernel is None or kernel.norm == SQUARES
+    return has_numbers and is_radial and rows.cells.max() + 1 >= _FEWEST_TO_ROTATE
+
+
+class _Trial:
+    """Compares distances on the rows that their folds left out, each in a block with others."""
+
+    def __init__(self, rows: MetricRows, held: list[Array]) -> None:
+        self.rows = rows
+        self.jobs = []
+        size = _TRIAL_ROWS
+        for k, mask in enumerate(held):
+            order = np.argsort(~mask, kind="stable")
+            for first in range(0, min(max(mask.sum() - size // 2, 1), 4 * size // len(held)), size):
+                part = order[first : first + size]
+                self.jobs.append((k, part, mask[part]))
+        self.index = np.hstack([part[judged] for _, part, judged in self.jobs])
+
+    def predictions(
+        self, params: Sequence[MetricParams], rotations: Sequence[Array] | None = None
+    ) -> Array:
+        """Return what each of those rows gets when it is left out of its block."""
+
+        def predict(job: tuple[int, Array, Array]) -> Array:
+            k, part, judged = job
+            rows = self.rows.taking(part)
+            weights = params[k]
+            if rotations:
+                rows = rotation.applied(rows, rotations[k])
+                weights = rotation.appended(weights, rotations[k].shape[1])
+            return rows.block().left_out(weights)[judged]
+
+        return np.vstack(threads.parallel_map(predict, self.jobs))
+
+    def weight(self, before: Array, after: Array) -> float:
+        """Return the weight that new predictions earn beside the old, if it is beyond chance."""
+        rows = self.rows.taking(self.index)
+        # Rows that change most count for less, or a few would hide what all the others agree on.
+        sizes = linalg.squared_norms(after - before)
+        weights = rows.weights * reciprocal(np.sqrt(sizes + np.median(sizes)))
+        return stack(SQUARED_ERROR, rows.Y, weights, before, [after - before])[0]
+
+    def gain(self, before: Array, after: Array) -> float:
+        """Return the fraction of the error that new predictions remove, at that weight."""
+        blend = before + self.weight(before, after) * (after - before)
+        return 1 - self.error(blend) / (self.error(before) or 1.0)
+
+    def error(self, predictions: Array) -> float:
+        """Return the squared error."""
+        rows = self.rows.taking(self.index)
+        return np.sum(rows.weights * linalg.squared_norms(rows.Y - predictions))
+
+
+def _equalized(params: MetricParams, center: MetricParams, sizes: Array) -> MetricParams:
+    """Spread each term's total weight over the features as the prior's centre does."""
+    columns = params.columns.copy()
+    even = center.columns[:4] * (columns[:4] > 0)
+    totals = [np.sum(each * sizes, axis=1, keepdims=True) for each in (columns[:4], even)]
+    columns[:4] = even * totals[0] * reciprocal(totals[1])
+    return params._replace(columns=columns)
+
+
+def _geometric_mean(params: Sequence[MetricParams], fractions: list[float]) -> MetricParams:
+    """Average the weights' logs. A feature that only some have gets their fraction of it."""
+
+    def mean(*values: Array) -> Array:
+        present = sum(f * (each > 0) for f, each in zip(fractions, values, strict=True))
+        powers = (
+            f * (each > 0) * reciprocal(present) for f, each in zip(fractions, values, strict=True)
+        )
+        return present * np.prod(list(map(np.power, values, powers)), axis=0)
+
+    return MetricParams(*map(mean, *params))
+
+
+def _metric(training: MetricTrainingSet, params: MetricParams, A: Array) -> FittedMetric:
+    """Put the features, and any rotation A of them, under these weights."""
+    features = training.features
+    kernel = training.settings.kernel
+    if A.shape[1]:
+        features = replace(features, mixing=np.c_[np.eye(len(A)), A])
+        params = rotation.appended(params, A.shape[1])
+    if kernel is None:
+        return FittedMetric(features, params.distance(), params.alpha * training.unit)
+    return FittedMetric(_as_scaling(features, params, training.pool, kernel), kernel)
 
 
 def _as_scaling(features: Features, params: MetricParams, pool: Sample, kernel: Kernel) -> Features:

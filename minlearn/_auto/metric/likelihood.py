@@ -13,10 +13,9 @@ Blocks of a few hundred rows are treated as independent, which sees more rows fo
 and shares them among the cores. Each step costs one Cholesky and one inverse a block.
 """
 
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from operator import methodcaller
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -27,13 +26,13 @@ from ..._numerics.learned_sum import Pairs
 from ..._progress import track
 from .distance import LearnedDistance
 
-BLOCK_ROWS = 600  # a step on one block then takes about 20 ms
-STEP_ROWS = 1200  # each step draws new ones
+BLOCK_ROWS = 300  # a step on one block then takes about 6 ms
 _LEAST_NOISE = 1e-5  # of a typical distance; below this, rounding would steer the search
 _LEVEL_DEVIATION = 2.0  # a term may all but vanish, or take over
 _SHARPNESS = 10.0  # of the softplus through which a class's score becomes a probability
 _CLASS_EVIDENCE = 0.4  # each label also helps to predict the others, so it counts for less than one
 _STRIDE = 0.6  # about the most that a log weight moves in a step
+_MOMENTUM = 0.5
 _GROUP = 4  # among the scalars
 _SLOPE = 5
 
@@ -68,12 +67,21 @@ class Block:
         self.task = task
         self.same_group = None if groups is None else np.tril(groups[:, None] == groups)
 
-    def solve(self, params: MetricParams) -> tuple[Array, splines.Spline | None]:
+    def solve(
+        self, params: MetricParams, keep_inverse: bool = True
+    ) -> tuple[Array, splines.Spline | None]:
         """Return the lower triangle of the inverse P, and the fit if there is one."""
         G = self.pairs.measure(params.columns, params.scalars[:3])
         if self.same_group is not None:
             G += params.scalars[_GROUP] * self.same_group
-        return G, splines.solve(G, params.alpha / self.weights, self.Y, keep_inverse=True)
+        return G, splines.solve(G, params.alpha / self.weights, self.Y, keep_inverse)
+
+    def left_out(self, params: MetricParams) -> Array:
+        """Return each row's prediction from the others, or the mean if there is no fit."""
+        spline = self.solve(params, keep_inverse=False)[1]
+        return self.Y - (
+            self.Y - self.Y.mean(axis=0) if spline is None else spline.coef / spline.pivots
+        )
 
     def cost(self, params: MetricParams) -> tuple[float, Array] | None:
         """Return −log likelihood, and its gradient in the logs of w, b, c, d and the scalars."""
@@ -88,7 +96,7 @@ class Block:
             value = (freedom * np.log(rss) + log_determinant) / 2
             M = linalg.add_gram(P, coef, -freedom / rss)
         else:
-            value, d_loss, by_slope = self._left_out(coef / pivots, params.scalars[_SLOPE])
+            value, d_loss, by_slope = self._left_out_cost(coef / pivots, params.scalars[_SLOPE])
             M = _through_inverse(linalg.mirror(P), coef, d_loss / pivots, pivots)
         by_column, by_amplitude = self.pairs.gradient(params.columns, params.scalars[:3], M)
         by_noise = np.sum(M.diagonal() / self.weights) / 2
@@ -98,7 +106,7 @@ class Block:
         by_scalar = np.r_[-by_amplitude, by_noise, by_group, by_slope]
         return value, np.r_[-(by_column * params.columns[:4]).ravel(), by_scalar * params.scalars]
 
-    def _left_out(self, residuals: Array, slope: float) -> tuple[float, Array, float]:
+    def _left_out_cost(self, residuals: Array, slope: float) -> tuple[float, Array, float]:
         """Return the cost, and its gradient in the left-out predictions and the link's slope."""
         n = len(residuals)
         weights = self.weights[:, None]
@@ -132,30 +140,32 @@ class MetricRows:
     task: str
     n_codes: int
 
-    def parts(self, fewest: int = 1) -> list[Array]:
-        """Deal the first rows into blocks: one, or an even number, to suit two cores."""
-        return self._deal(self.cells, 0, fewest)
+    @property
+    def square_power(self) -> float:
+        """As `MetricPrior` takes it. Labels say less than real targets, and so may move less."""
+        return 2.0 if self.task == "regression" else 1.0
 
-    def _deal(self, ranks: Array, first: int, fewest: int = 1) -> list[Array]:
-        at = np.flatnonzero((first <= ranks) & (ranks < first + STEP_ROWS))
-        count = max(fewest, math.ceil(len(at) / BLOCK_ROWS))
-        count += count % 2 if count > 1 else 0
-        return [at[ranks[at] % count == k] for k in range(count)]
+    def taking(
+        self, rows: Array | slice = slice(None), features: Array | slice = slice(None)
+    ) -> "MetricRows":
+        """Keep some of the rows, or some of the features beside the categories."""
+        groups = None if self.groups is None else self.groups[rows]
+        by_row = self.Y[rows], self.weights[rows], groups, self.cells[rows]
+        return MetricRows(self.Z[rows][:, features], *by_row, self.task, self.n_codes)
 
-    def fresh(self) -> Iterator[list[Block]]:
-        """Yield the blocks of one step after another, dealt anew once every row has been used."""
+    def block(self) -> Block:
+        """Return all the rows as one block."""
+        return Block(self.Z, self.Y, self.weights, self.groups, self.task)
+
+    def fresh(self, n_blocks: int) -> Iterator[list[Block]]:
+        """Yield so many blocks for each step, dealt anew once every row has been used."""
         rng = np.random.default_rng(0)
-        n_cells = self.cells.max() + 1
+        size = n_blocks * BLOCK_ROWS
         while True:
-            ranks = rng.permutation(n_cells)[self.cells]
-            for first in range(0, max(n_cells - STEP_ROWS, 0) + 1, STEP_ROWS):
-                yield [self.block(part) for part in self._deal(ranks, first)]
-
-    def block(self, part: Array, extra: Array | None = None) -> Block:
-        """Return a block of these rows, perhaps with further features."""
-        Z = self.Z[part] if extra is None else np.c_[self.Z[part], extra]
-        groups = None if self.groups is None else self.groups[part]
-        return Block(Z, self.Y[part], self.weights[part], groups, self.task)
+            order = np.argsort(rng.permutation(self.cells.max() + 1)[self.cells], kind="stable")
+            for first in range(0, max(len(order) - size, 0) + 1, size):
+                parts = np.array_split(order[first : first + size], n_blocks)
+                yield [self.taking(part).block() for part in parts]
 
 
 def _through_inverse(P: Array, coef: Array, d_loss: Array, pivots: Array) -> Array:
@@ -211,28 +221,39 @@ class MetricPrior:
 
 
 def maximize(
-    feed: Iterable[list[Block]], prior: MetricPrior, n_iter: int, evidence: float = 1.0
-) -> tuple[MetricParams, float]:
-    """Return the weights after so many steps, and about how many of them the data has set.
+    feeds: Sequence[Iterable[list[Block]]], priors: list[MetricPrior], n_iter: int,
+    evidence: float = 1.0,
+) -> list[MetricParams]:  # fmt: skip
+    """Return the weights after so many steps, of several searches that run side by side.
 
-    Each step takes its blocks from the `feed`, and counts them `evidence` times against the prior.
+    Each step takes its blocks from a feed, and counts them `evidence` times against the prior.
     The steps are Adam's (Kingma and Ba, 2015) with a short memory. Gradients here differ by orders
     of magnitude, so it gets further in 14 steps than L-BFGS does in 22; and it has no line search
     that rounding could tip.
     """
-    x, mean, square = (np.zeros(prior.size) for _ in range(3))
-    strides = np.where(np.arange(prior.size) < 10, _STRIDE / _LEVEL_DEVIATION, _STRIDE)
+    is_level = np.hstack([np.arange(prior.size) < 10 for prior in priors])
+    strides = np.where(is_level, _STRIDE / _LEVEL_DEVIATION, _STRIDE)
+    x, mean, square = np.zeros((3, len(strides)))
+    ends = np.cumsum([prior.size for prior in priors])
+
+    def weights(x: Array) -> list[MetricParams]:
+        return list(map(MetricPrior.weights, priors, np.split(x, ends)))
+
     last_valid_x = x
-    for t, blocks in zip(track(range(1, n_iter + 1), "Learning the distance"), feed, strict=False):
-        costs = threads.parallel_map(methodcaller("cost", prior.weights(x)), blocks)
+    steps = track(range(1, n_iter + 1), "Learning the distance")
+    for t, *blocks in zip(steps, *feeds, strict=False):
+        jobs = [(block, at) for own, at in zip(blocks, weights(x), strict=True) for block in own]
+        costs = threads.parallel_map(lambda job: Block.cost(*job), jobs)
         if None in costs:  # not definite, to rounding
             x = last_valid_x
             break
-        gradient = prior.pull_back(np.sum([cost[1] for cost in costs], axis=0)) + x / evidence
-        mean = 0.5 * mean + 0.5 * gradient
+        by_block = (cost[1] for cost in costs)
+        by_search = [sum(islice(by_block, len(own))) for own in blocks]
+        gradient = evidence * np.hstack(list(map(MetricPrior.pull_back, priors, by_search))) + x
+        mean = _MOMENTUM * mean + (1 - _MOMENTUM) * gradient
         square = 0.7 * square + 0.3 * gradient**2
         # The 1 is the prior's curvature. The second half of the steps shrink towards zero.
-        step = mean / (1 - 0.5**t) / (np.sqrt(square / (1 - 0.7**t)) + 1)
+        step = mean / (1 - _MOMENTUM**t) / (np.sqrt(square / (1 - 0.7**t)) + 1)
         last_valid_x = x
         x = x - min(1, 2 * (n_iter + 1 - t) / n_iter) * strides * step
-    return prior.weights(x), float(np.sum(np.minimum(x * x, 1)))  # MacKay's count, 1992
+    return weights(x)

@@ -3,22 +3,24 @@
 Rotated copies of the numbers join the radial terms, and the likelihood decides their weight.
 """
 
-from functools import partial
+from dataclasses import replace
 from itertools import repeat
 
 import numpy as np
 
 from ..._data.folds import CVPlan
-from ..._data.sample import Sample
+from ..._data.sample import Sample, numbered
 from ..._kernel.exact import ExactSolver
 from ..._kernel.kernels import EUCLIDEAN
 from ..._numerics import Array, linalg, threads
 from ..._numerics.distances import distance_matrix
-from . import likelihood
 from .likelihood import MetricParams, MetricPrior, MetricRows, maximize
 
-_N_ITER = 6  # mostly for that weight; the other weights are near their best already
-_LEAST_FRACTION = 0.1  # of the radial distance; a rotation that earns less is not worth its cost
+_N_ITER = 6  # the weights are near their best already
+_GUESSING_ROWS = 400  # in a block
+_REFINING_ROWS = 600
+_RELEVANCE = 0.7  # the deviations of `MetricPrior`, about weights that are already learned
+_OWN = 0.4
 _MOST_TARGETS = 32  # of more, random combinations stand in for the gradients
 _SMOOTHING = 0.05  # of the spline whose gradients are taken; they hardly depend on it
 _POWER = 0.35  # ½ would take the outer product itself as the metric, and its noise with it
@@ -64,45 +66,78 @@ def rotation(V: Array, Y: Array, weights: Array, A: Array, rounds: int) -> Array
     return A[:, np.cumsum(sizes[::-1])[::-1] > _NEGLIGIBLE * variance]
 
 
-def _appended(columns: Array, weight: float, count: int) -> Array:
-    return np.c_[columns, np.tile([[weight], [0], [0], [0], [np.inf]], count)]
+def applied(rows: MetricRows, A: Array) -> MetricRows:
+    """Append a rotation A of the features to them."""
+    return replace(rows, Z=np.c_[rows.Z, linalg.matmul(rows.Z, A)])
 
 
-def offer(
-    rows: MetricRows, params: MetricParams, prior: MetricPrior
-) -> tuple[Array, MetricParams] | None:
-    """Return the map from the features to themselves and their rotation, and the new weights.
+def appended(params: MetricParams, count: int) -> MetricParams:
+    """Append the weights of so many rotated features, which only the radial terms use."""
+    rotated = np.tile([[1.0], [0], [0], [0], [np.inf]], count)
+    return params._replace(columns=np.c_[params.columns, rotated])
 
-    Each block is given the rotation that was learned from another, so that it judges it fairly.
+
+def _learned(rows: MetricRows, params: MetricParams, A: Array | None, rounds: int) -> Array:
+    """Refine a rotation A of the features, or start one. It comes out with A's own variance."""
+    scales = np.sqrt(params.columns[0]) * (np.arange(rows.Z.shape[1]) >= rows.n_codes)
+    numbers = np.flatnonzero(scales)
+    V = rows.Z[:, numbers] * scales[numbers]
+    start = np.eye(len(numbers)) if A is None else A[numbers] / scales[numbers, None]
+    gain = np.sqrt(linalg.matmul(V, start).var(axis=0).sum() / (V.var(axis=0).sum() or 1.0)) or 1.0
+    found = gain * rotation(V, rows.Y, rows.weights, start / gain, rounds)
+    out = np.zeros((len(scales), found.shape[1]))
+    out[numbers] = scales[numbers, None] * found
+    return out
+
+
+def _halves(rows: MetricRows, size: int) -> list[MetricRows]:
+    """Return two blocks of up to so many rows."""
+    first = rows.taking(slice(2 * size))
+    return [first.taking(numbered(first.cells) % 2 == k) for k in (0, 1)]
+
+
+def _halved(params: MetricParams, n_codes: int) -> MetricParams:
+    columns = params.columns.copy()
+    columns[0, n_codes:] /= 2
+    return params._replace(columns=columns)
+
+
+def first_guess(job: tuple[MetricRows, MetricParams]) -> tuple[MetricParams, Array]:
+    """Learn a rotation on a block of rows, and give it half of the numbers' radial weights."""
+    rows, params = job
+    params = _halved(params, rows.n_codes)
+    return params, _learned(_halves(rows, _GUESSING_ROWS)[0], params, None, 2)
+
+
+def refined(
+    rows: MetricRows, params: MetricParams, sources: Array, rotate: bool, freedom: float
+) -> tuple[MetricParams, Array]:
+    """Refine the weights on two large blocks, which show finer detail than small ones can.
+
+    To `rotate`, each block weighs the rotation that the other has learned. Their mean is then
+    refined once on the rows of both.
     """
-    n_old = rows.Z.shape[1]
-    numbers = slice(rows.n_codes, n_old)
-    parts = rows.parts(fewest=2)
-    scales = np.sqrt(params.columns[0, numbers])
-    V = rows.Z[:, numbers] * scales
+    halves = _halves(rows, _REFINING_ROWS)
+    both = [np.empty((len(sources), 0))] * 2
+    if rotate:
+        params = _halved(params, rows.n_codes)
+        both = threads.parallel_map(lambda half: _learned(half, params, None, 2), halves[::-1])
+    elif len(rows.Z) <= _REFINING_ROWS:
+        halves = [rows]
+    n_new = max(A.shape[1] for A in both)
+    both = [np.pad(A, ((0, 0), (0, n_new - A.shape[1]))) for A in both]
+    blocks = [each.block() for each in map(applied, halves, both)]
 
-    def learned_on(part: Array, start: Array, rounds: int) -> Array:
-        return rotation(V[part], rows.Y[part], rows.weights[part], start, rounds)
-
-    afresh = partial(learned_on, start=np.eye(len(scales)), rounds=2)
-    rotations = threads.parallel_map(afresh, parts)
-    n_new = max(A.shape[1] for A in rotations)
-    rotations = [np.pad(A, ((0, 0), (0, n_new - A.shape[1]))) for A in rotations]
-    others = zip(parts, rotations[1:] + rotations[:1], strict=True)
-    blocks = [rows.block(part, linalg.matmul(V[part], A)) for part, A in others]
-
-    # The two start with half each. The rotation's weight is free; the others may move a little.
-    center = MetricParams(_appended(params.columns, 0.5, n_new), params.scalars)
-    center.columns[0, numbers] /= 2
-    sources = np.r_[prior.sources, np.full(n_new, len(prior.relevance))]
-    relevance = np.r_[0.3 * prior.relevance, 2.0]
-    second = MetricPrior(center, sources, relevance, 0.0, prior.square_power)
-    columns, scalars = maximize(repeat(blocks), second, _N_ITER)[0]
-    straight = np.sum(columns[0, numbers] * rows.Z[:, numbers].var(axis=0))
-    rotated = columns[0, -1] * V.var(axis=0).sum()
-    if rotated < _LEAST_FRACTION * (straight + rotated):
-        return None
-    mean = np.hstack(rotations) / len(rotations) ** 0.5  # gives the mean of their squared distances
-    A = scales[:, None] * learned_on(np.arange(min(len(V), likelihood.STEP_ROWS)), mean, 1)
-    mixing = np.c_[np.eye(n_old), np.pad(A, ((rows.n_codes, 0), (0, 0)))]
-    return mixing, MetricParams(_appended(columns[:, :n_old], columns[0, -1], A.shape[1]), scalars)
+    # The rotated features share one further relevance, and have no parts of their own.
+    n_sources = len(np.unique(sources))
+    prior = MetricPrior(
+        appended(params, n_new),
+        np.r_[numbered(sources), np.full(n_new, n_sources)],
+        np.r_[np.full(n_sources, _RELEVANCE * freedom), [2.0] * bool(n_new)],
+        np.r_[np.full(len(sources), _OWN * freedom), np.zeros(n_new)],
+        rows.square_power,
+    )
+    (found,) = maximize([repeat(blocks)], [prior], _N_ITER)
+    params = found._replace(columns=found.columns[:, : len(sources)])
+    A = np.hstack(both) * np.sqrt(found.columns[0, -1] / 2)
+    return params, _learned(rows.taking(slice(2 * _REFINING_ROWS)), params, A, 1) if n_new else A

@@ -7,17 +7,17 @@ from ..._data.features import Features, reciprocal
 from ..._data.sample import Sample
 from ..._numerics import Array, linalg
 from ..._numerics.memory import blocks, dense
-from .likelihood import BLOCK_ROWS
 
 _MOST_SCREENED = 100  # columns; each costs a pass over the table
+_FEWEST_ROWS = 600  # however wide they are
 _PRODUCT_WORK = 3e10  # multiply-adds for each target's products: about a second
 
 
-def screen_columns(features: Features, sample: Sample) -> Array | None:
-    """Mark the categories, and the columns that matter alone or in a product; None if not wide."""
+def screen_columns(features: Features, sample: Sample, seen: Array) -> Array:
+    """Mark the categories, and the columns that matter alone or in a product; all, if not wide."""
     if len(np.unique(features.source)) <= limits.WEIGHTED_COLUMNS:
-        return None
-    rows = sample.last(max(limits.SAMPLE_ENTRIES // len(features.source), BLOCK_ROWS))
+        return np.ones(sample.X.shape[1], dtype=bool)
+    rows = sample.where(seen).last(max(limits.SAMPLE_ENTRIES // len(features.source), _FEWEST_ROWS))
     U = dense(features(rows.X)[:, features.n_codes :])
     Y = rows.mean()
     U = U - U.mean(axis=0)

@@ -84,8 +84,15 @@ def _model(old: Fields, history: Fields | None, n_columns: int) -> Fields:
         "link": _link(family),
         "training": _training(old, history, basis, width, n_columns),
         "uncertainty": None if is_classifier else uncertainty,
-        "report": report | {"n_rows": report["rows"]} if "error" in report else None,
+        "report": _report(report, "log loss" if is_classifier else "RMSE"),
     }
+
+
+def _report(old: Fields, name: str) -> Fields | None:
+    if "error" not in old:
+        return None
+    errors = {"errors": {name: old["error"]}, "constant": {name: old["constant"]}}
+    return old | errors | {"n_rows": old["rows"]}
 
 
 def _basis(old: Fields) -> Fields:
@@ -106,7 +113,7 @@ def _link(old: Fields) -> Fields:
             new = {"type": "log", "link": _link(old["base"]), "ceiling": np.inf}
             return old | new | {"weight": old["blend"], "is_integer": old["whole"]}
     new = {"type": "softmax", "has_bias": old["biased"], "one_vs_rest": not old["alone"]}
-    return old | new | {"calibrators": old["links"]}
+    return old | new | {"calibrators": old["links"], "log_odds": False, "class_weights": None}
 
 
 def _expansion(old: Fields, equations: Fields | None, route: str, has_tables: bool) -> Fields:
@@ -237,7 +244,7 @@ def _training(
     """Precomputed input had no history, and formats 1 and 2 kept neither ranges nor neighbours."""
     sample: Fields = dict.fromkeys(("X", "place", "rows", "row_weights"), _NOTHING)
     sample |= {"Y": np.empty((0, width)), "whole": False, "groups": None, "replicates": False}
-    history = history or {"sample": sample, "n_rows": 0, "optimism": 1.0, "recalibrate": False}
+    history = history or {"sample": sample, "n_rows": 0, "recalibrate": False}
     kept = old["kept"] or (history["sample"] if history["sample"]["whole"] else sample)
     if kept["X"] is not None:
         basis = basis | {"rows": kept["X"], "points": None}

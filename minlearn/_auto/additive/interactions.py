@@ -1,10 +1,12 @@
 """Choosing the pairs of features that get a table in the additive model."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from .._model.gam import IRLSStep, contrasts
-from .._model.tables import GAMBasis, Knots
-from .._numerics import Array, linalg
+from ..._model.gam import IRLSStep, contrasts
+from ..._model.tables import GAMBasis, Knots
+from ..._numerics import Array, linalg
 
 _KNOTS = 4  # along each side of a pair's table
 _LEVELS = 6
@@ -15,23 +17,28 @@ _MOST_OUTPUTS = 4  # that judge them
 _EVIDENCE = 3.0  # standard deviations
 
 
+def coarse_side(V: Array, axis: Knots) -> tuple[Knots, Array]:
+    """Return a feature's side of a pair's table, and the contrasts along it."""
+    side = Knots.of(V, axis.feature, axis.categorical, _LEVELS if axis.categorical else _KNOTS)
+    return side, contrasts(side)
+
+
 def with_pairs(
-    basis: GAMBasis, values: Array, V: Array, steps: list[IRLSStep], fitted: Array
-) -> GAMBasis:
+    basis: GAMBasis, values: Array, V: Array, steps: list[IRLSStep], fitted: Array,
+    side_of: Callable[[int], tuple[Knots, Array]],
+) -> GAMBasis:  # fmt: skip
     """Add the pairs whose products best explain the loss's gradient after these steps.
 
-    This is a score test, on the rows whose features are V.
+    This is a score test, on the rows whose features are V. `side_of` gives a `coarse_side`.
     """
     sizes = np.add.reduceat(linalg.squared_norms(values), basis.edges[:-1]) / np.diff(basis.edges)
     leading = [basis.axes[1 + k] for k in np.argsort(-sizes[1:], kind="stable")[:_MOST_FEATURES]]
-    coarse = [
-        Knots.of(V, axis.feature, axis.categorical, _LEVELS if axis.categorical else _KNOTS)
-        for axis in leading
-    ]
-    coarse = [axis for axis in coarse if len(axis.values) > 1]
-    if len(coarse) < 2:
+    found = [side_of(axis.feature) for axis in leading]
+    found = [(side, table) for side, table in found if len(side.values) > 1]
+    if len(found) < 2:
         return basis
-    C = np.hstack([axis.read(V, contrasts(axis)) for axis in coarse])
+    coarse = [side for side, _ in found]
+    C = np.hstack([side.read(V, table) for side, table in found])
     widths = np.array([axis.n_cells - 1 for axis in coarse])
     starts = np.cumsum(widths) - widths
 

@@ -1,0 +1,106 @@
+"""Fitting the distances to the references, as the papers do, under each fold's metric."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.folds import CVPlan
+from .._kernel.pipeline import KernelFit, set_up, solve
+from .._kernel.references import choose
+from .._kernel.settings import Settings, TrainingSet
+from .._kernel.tuning import Alphas
+from .._model.basis import Basis
+from .._model.links import Link
+from .._model.terms import Stage
+from .._model.training import NeighborIndex
+from .._numerics import Array, threads
+from . import local
+from .cross_fitting import Folds
+from .metric import learning
+from .metric.learning import FittedMetric
+from .metric.training import MetricTrainingSet
+
+
+class Distances(NamedTuple):
+    """The global fit, and any local corrections to it at their weight."""
+
+    fitted: KernelFit
+    corrections: Stage | None = None
+
+
+def fit(
+    rows: TrainingSet, settings: Settings, folds: Folds, metrics: list[FittedMetric],
+    is_local: bool, rng: np.random.Generator,
+) -> Distances:  # fmt: skip
+    """Fit under the last metric, with each fold's out-of-fold scores from its own."""
+    metric = metrics[-1]
+    problem, chosen = set_up(rows, settings, metric.features, metric.kernel, rng)
+    alphas = settings.alphas.around(metric.alpha)
+    if is_local:
+        problem, alphas = local.global_stage(problem, alphas, folds)
+    fitted = solve(rows, settings, problem, alphas, chosen)
+    has_class_centers = settings.references.per_class and not problem.exact
+
+    def again(job: tuple[FittedMetric, Array]) -> KernelFit:
+        """Keep the width, and any references that no label chose. ``alpha`` follows the noise."""
+        own, held = job
+        kernel = problem.basis.kernel if settings.kernel else own.kernel
+        ratio = own.alpha / metric.alpha if own.alpha and not settings.alphas.values else 1.0
+        alphas = Alphas(tuple(ratio * np.unique(fitted.alphas)))
+        trial = replace(problem, basis=Basis(own.features, kernel, problem.basis.rows))
+        sample = problem.sample
+        if has_class_centers:
+            seen = sample.where(~held)
+            own_rng = np.random.default_rng(rows.seed)
+            centers = choose(
+                settings.references, len(problem.Z), trial.basis, rows.data, seen, own_rng
+            )
+            trial = trial.with_references(centers)
+        if not is_local:  # the last rows are the cheapest to leave out
+            is_held = np.bincount(sample.inverse, held) > 0
+            last = sample[np.argsort(is_held, kind="stable")]
+            trial = replace(trial, sample=replace(last, is_full_data=sample.is_full_data))
+            trial = trial.with_references(last) if problem.exact else trial
+            if sample.groups is None:
+                trial = replace(trial, most_held_out=is_held.sum())
+        return solve(rows, settings, trial, alphas, {})
+
+    of_folds = metrics[:-1] or metrics * len(folds.held) * has_class_centers
+    fits = [*threads.parallel_map(again, zip(of_folds, folds.held, strict=False)), fitted]
+    stage = folds.masked(folds.merged(each.stage for each in fits))
+    fitted = fitted._replace(stage=stage)
+    if not is_local:
+        return Distances(fitted)
+    neighbors = NeighborIndex.of(problem.basis, CVPlan.of(problem.sample).units)
+    fitted = fitted._replace(neighbors=neighbors)
+    found = [
+        local.correct(each, own, settings.link, seen, rows.seed)
+        for each, own, seen in zip(fits, metrics, folds.seen, strict=True)
+    ]
+    if not found[-1]:
+        return Distances(fitted)
+    corrections = folds.merged(each or found[-1] * 0.0 for each in found)
+    return Distances(fitted, local.weighed(corrections, stage, problem.sample, problem.unit))
+
+
+def for_neighbors(
+    rows: TrainingSet, settings: Settings, training: MetricTrainingSet | None, link: Link,
+    rng: np.random.Generator,
+) -> KernelFit:  # fmt: skip
+    """Set up a distance on all the columns, for the neighbours and intervals of a ruled model.
+
+    It predicts nothing, so it is learned only roughly, and is solved only if its noise is unknown.
+    """
+    metric = learning.roughly(training, link) if training else learning.unlearned(rows, settings)
+    problem, chosen = set_up(rows, settings, metric.features, metric.kernel, rng)
+    if not metric.alpha:
+        return solve(rows, settings, problem, settings.alphas, chosen)
+    sample = rows.sample
+    if problem.exact:
+        problem = problem.with_references(sample[np.argsort(sample.first)])
+    searched = sample if settings.references.automatic else problem.references
+    neighbors = NeighborIndex.of(problem.basis, searched)
+    alphas = list(settings.alphas.values[:1] or [metric.alpha])
+    nothing = Stage((), sample.Y[:, :0])
+    return KernelFit(nothing, problem, alphas, neighbors, metric.alpha, problem.exact, chosen)
