@@ -1,15 +1,17 @@
 """The default MLM beside default CatBoost and LightGBM, on tables that anyone can load.
 
 It needs no data folder. `small` trains on up to 1,200 rows, and `large` on up to 50,000.
-With no section named, it runs both and draws the README's chart.
+With no section named, it runs both and draws the README's chart. `claims` compares what a model
+says of its accuracy with what it achieves.
 """
 
+import re
 from pathlib import Path
 
 import numpy as np
 import r_tables
 from common import geometric_mean, header, row, run
-from tables import SEEDS, contestants, trial
+from tables import SEEDS, contestants, inside, trial
 
 import minlearn
 
@@ -17,6 +19,11 @@ CHART = Path(__file__).parents[2] / "docs" / "accuracy.png"
 SMALL_ROWS = 1200
 LARGE_ROWS = 50_000
 FEWEST_LARGE = 2400  # training rows; a table with fewer is only in the small comparison
+TIMED = {
+    SMALL_ROWS: "ames diamonds texas computers credit telco juice",
+    LARGE_ROWS: "diamonds movies weather gss crashes",
+}
+SPEED_TARGETS = {SMALL_ROWS: 4, LARGE_ROWS: 7}
 
 
 def measure(name, most):
@@ -50,6 +57,14 @@ def compare(most, fewest=0):
     ):
         values = average([lines[name] for name in names if name in lines])
         row(f"**{label}**", "", "", *(f"**{value:.3g}**" for value in values))
+    timed = [lines[name][2:] for name in TIMED[most].split()]
+    ours, catboost, lightgbm = geometric_mean(timed)
+    slowest = min(lines, key=lambda name: lines[name][3] / lines[name][2])
+    print(
+        f"\nOn {TIMED[most]}, the MLM has {catboost / ours:.2f} of CatBoost's speed (the target is "
+        f"{SPEED_TARGETS[most]}), and {lightgbm / ours:.2f} of LightGBM's. Its slowest beside "
+        f"CatBoost is {slowest}, at {lines[slowest][3] / lines[slowest][2]:.2f}."
+    )
     return {
         f"{label}, up to {most:,} rows": [lines[name][0] for name in names if name in lines]
         for label, names in (("Regression", r_tables.REGRESSION), ("Classes", r_tables.CLASSES))
@@ -82,9 +97,31 @@ def large():
     return compare(LARGE_ROWS, FEWEST_LARGE)
 
 
+def claim(name, most, seed):
+    """Return the loss that `summary` claims, the test loss, and what 90% covers."""
+    X, y, X_test, y_test, classes = r_tables.split(name, most, seed)
+    model = minlearn.MLMClassifier() if classes else minlearn.MLMRegressor()
+    loss = trial(model, X, y, X_test, y_test, classes)[0]
+    said = " ".join(model.summary().split()).partition("Held-out error")[2]
+    claimed = float(re.search(r"(?:RMSE|log loss) ([^ ]+),", said)[1])
+    if classes:
+        sets = model.predict_set(X_test) & (model.classes_ == y_test[:, None])
+        return claimed, loss, 100 * sets.any(axis=1).mean()
+    return claimed**2, loss, inside(model, X_test, y_test).mean()
+
+
+def claims():
+    header("Tables", "Training rows", "Claimed loss ÷ test loss", "90% covers")
+    for most, n_splits in ((250, 8), (SMALL_ROWS, 3)):
+        for label, names in (("Regression", r_tables.REGRESSION), ("Classes", r_tables.CLASSES)):
+            found = [[claim(name, most, seed) for seed in range(n_splits)] for name in names]
+            claimed, true, covered = np.mean(found, axis=1).T
+            row(label, f"{most:,}", geometric_mean(claimed / true), covered.mean())
+
+
 def both():
     draw(small() | large())
 
 
 if __name__ == "__main__":
-    run([both], [small, large])
+    run([both], [small, large, claims])

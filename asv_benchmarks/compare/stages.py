@@ -13,7 +13,6 @@ from common import geometric_mean, header, row, run
 
 import minlearn
 from minlearn._auto import thresholds
-from minlearn._model.terms import Stage
 
 ROWS = 5000  # enough for local fits
 FOLDER = "airfoil concrete kin8nm pol insurance phoneme segment letter churn employee"
@@ -21,14 +20,17 @@ NOTABLE = 0.03  # a table is named if its loss rises by this fraction
 
 # For each stage, its function and a stand-in that does nothing.
 SWITCHES = {
-    "Local fits": ("_auto.local.correct", lambda fitted, *_: fitted),
+    "Local fits": ("_auto.local.correct", lambda *_: None),
     "Their second distance": ("_auto.local._ROWS_PER_REFERENCE", np.inf),
-    "The additive model": ("_auto.additive.is_useful", lambda *_: False),
-    "Its pairs": ("_auto.interactions.with_pairs", lambda basis, *_: basis),
-    "Target encoding": ("_auto.target_encoding.fit", lambda _, R, *__: Stage((), 0 * R)),
+    "The additive model": ("_auto.additive.fitting.is_useful", lambda *_: False),
+    "Its pairs": ("_auto.additive.interactions.with_pairs", lambda basis, *_: basis),
+    "Target encoding": ("_auto.additive.target_encoding._LIKENESS", np.inf),
     "asinh copies": ("_auto.metric.asinh.with_asinh_copies", lambda features, _: features),
-    "The full metric": ("_auto.metric.rotation.offer", lambda *_: None),
-    "The pull towards equal weights": ("_auto.metric.learning._ROWS_PER_COLUMN", 0),
+    "The full metric": ("_auto.metric.learning._FEWEST_TO_ROTATE", np.inf),
+    "The pull towards equal weights": (
+        "_auto.metric.learning._equalized",
+        lambda params, *_: params,
+    ),
     "Box-Cox": ("_auto.skew.likeliest_box_cox", lambda _: None),
     "Thresholds": ("_auto.thresholds.jump_features", lambda *_: thresholds.NO_JUMPS),
     "Near duplicates": ("_data.duplicates._near_duplicates", lambda *_: None),

@@ -46,7 +46,9 @@ def fit(
         """Keep the width, and any references that no label chose. ``alpha`` follows the noise."""
         own, held = job
         kernel = problem.basis.kernel if settings.kernel else own.kernel
-        ratio = own.alpha / metric.alpha if own.alpha and not settings.alphas.values else 1.0
+        ratio = 1.0
+        if own.alpha and metric.alpha and not settings.alphas.values:
+            ratio = own.alpha / metric.alpha
         alphas = Alphas(tuple(ratio * np.unique(fitted.alphas)))
         trial = replace(problem, basis=Basis(own.features, kernel, problem.basis.rows))
         sample = problem.sample

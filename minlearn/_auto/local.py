@@ -24,7 +24,7 @@ from .._model.calibration import OutOfFold
 from .._model.links import Link
 from .._model.losses import SQUARED_ERROR
 from .._model.paths import Paths
-from .._model.stacking import stack
+from .._model.stacking import is_clear_gain, stack
 from .._model.terms import Stage, Term
 from .._numerics import Array, learned_sum, splines, threads
 from .._numerics.forest import Forest, closeness
@@ -145,7 +145,7 @@ def global_stage(
     missed = 0.0 if spline is None else unit / float(np.median(spline.pivots)) - noise
     alpha = noise + (1 - len(Z) / len(problem.sample)) * missed
     if problem.sample.groups is None:  # the rows that are kept back are the last
-        n_held = np.count_nonzero(folds.judged[problem.sample.first])
+        n_held = int(folds.judged[problem.sample.first].sum())
         problem = replace(problem, most_held_out=n_held)
     return problem, Alphas((alpha,)) if problem.sample.groups is None else alphas.around(alpha)
 
@@ -221,9 +221,9 @@ def weighed(corrections: Stage, distances: Stage, sample: Sample, unit: Array) -
 def earn_their_place(without: Stage, with_them: Stage, link: Link, sample: Sample) -> bool:
     """Say whether the corrections lower the whole model's own loss by clearly more than chance."""
     index, Y, weights = OutOfFold.of(sample, without.oof)
-    link = link.fit(without.oof[index], Y, weights)
-    before, after = (link.mean(stage.oof[index]) for stage in (without, with_them))
-    return bool(stack(link.stacking_loss, Y, weights, before, [after - before]).any())
+    scores = without.oof[index], with_them.oof[index]
+    before, after = (link.fit(each, Y, weights).mean(each) for each in scores)
+    return is_clear_gain(link.stacking_loss, Y, weights, before, after)
 
 
 def _subset(rows: Sample, at: Array) -> Sample:

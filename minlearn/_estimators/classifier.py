@@ -107,9 +107,9 @@ class ClassifierMixin(Supervised):
         Returns
         -------
         ndarray of shape (n, C)
-            For two classes it has shape (n,): the log odds of ``classes_[1]`` with ``alpha="auto"``,
-            and otherwise its score less the other's. If y was 2-D, it is positive for each label
-            that is on.
+            For two classes it has shape (n,): the log odds of ``classes_[1]`` if `alpha` was
+            ``"auto"``, and otherwise its score less the other's. If y was 2-D, it is positive for
+            each label that is on.
         """
         return self._map(_margins, X)
 

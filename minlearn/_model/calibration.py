@@ -88,7 +88,7 @@ def calibrate_on(model: Model, sample: Sample) -> Model:
 
 
 def check_unseen(model: Model, sample: Sample) -> None:
-    """Raise if far more of these rows are among the kept training rows than chance would put there."""
+    """Raise if far more of these rows are among the kept training rows than chance explains."""
     kept = model.training.sample
     n_kept = len(kept.rows)
     if not n_kept:

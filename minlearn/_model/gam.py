@@ -219,6 +219,7 @@ def fit_gam(
         fitted = step.read(step.values)
         # What a Newton step misses goes as the square of its length.
         missed = 0.0 if loss.is_quadratic else working.weights * (fitted - scores)[:, 0] ** 4
+        missed /= curvature.mean() if loss.has_dispersion else 1.0
         scores = towards(scores, fitted)
         if is_settled and (seen is None or np.max(missed) < _CONVERGED):
             break

@@ -263,10 +263,8 @@ class Log(Identity):
 
     def errors(self, means: Array, Y: Array, weights: Array) -> dict[str, float]:
         """Return the mean Poisson deviance, and the RMSE."""
-        deviances = 2 * np.mean(Y * (self.loss.link(Y) - self.loss.link(means)) - Y + means, axis=1)
-        return {"Poisson deviance": np.average(deviances, 0, weights)} | super().errors(
-            means, Y, weights
-        )
+        deviance = float(np.average(self.loss.deviance(Y, means).mean(axis=1), 0, weights))
+        return {"Poisson deviance": deviance} | super().errors(means, Y, weights)
 
     def quantiles(self, values: Array, means: Array, levels: Array) -> Array:
         """Give 0 where a zero is at least that likely, and whole numbers for counts."""

@@ -26,6 +26,10 @@ class Loss:
         """Return the variance of a target with this mean, up to the dispersion."""
         return np.ones_like(means)
 
+    def deviance(self, Y: Array, means: Array) -> Array:
+        """Return each target's loss, which is 0 where its mean equals it."""
+        return (Y - means) ** 2
+
     def working_response(self, Y: Array, scores: Array) -> tuple[Array, Array]:
         """Return the targets and the rows' weights whose least-squares fit is a Newton step."""
         means = self.inverse(scores)
@@ -50,6 +54,10 @@ class Poisson(Loss):
     def variance(self, means: Array) -> Array:
         """Return the means."""
         return means
+
+    def deviance(self, Y: Array, means: Array) -> Array:
+        """Return 2 (y log(y / mean) − y + mean)."""
+        return 2 * (Y * (self.link(Y) - self.link(means)) - Y + means)
 
 
 class Logistic(Loss):

@@ -12,6 +12,7 @@ from .links import Link
 from .losses import LOGISTIC, POISSON
 
 _CUTOFFS = 1000  # kept for sets of classes
+_DOUBT = 0.5  # the deviation of a label, which over √n is about that of a probability
 
 
 @record("softmax", "multilabel has_bias one_vs_rest calibrators cutoffs log_odds class_weights")
@@ -102,7 +103,8 @@ class Softmax(Link):
             of_truth = np.where(Y > 0.5, means, 1 - means)
         else:
             of_truth = np.sum(Y * means, axis=1, keepdims=True)
-        return {"log loss": np.average(-np.log(of_truth.clip(1e-15)).mean(axis=1), 0, weights)}
+        losses = -np.log(of_truth.clip(1e-15)).mean(axis=1)
+        return {"log loss": float(np.average(losses, 0, weights))}
 
     def sets(self, scores: Array, level: float) -> Array:
         """Mark the likeliest class, and any whose probability reaches the cutoff for this level."""
@@ -121,10 +123,12 @@ def _cutoffs(P: Array, Y: Array, weights: Array) -> Array:
     """Return probabilities, and the fraction of new rows whose true class would fall below each.
 
     The likeliest class is never ruled out, so its probability counts as more than any (Sadinle, Lei
-    and Wasserman, 2019). A new row may fall before any of the n held out, hence the n + 1.
+    and Wasserman, 2019). A new row may fall before any of the n held out, hence the n + 1. And the model's
+    probabilities differ a little from those that the folds gave, so each cutoff is a little lower.
     """
     of_truth = np.where(P.argmax(axis=1) == Y.argmax(axis=1), 2.0, np.sum(P * Y, axis=1))
     order = np.argsort(of_truth, kind="stable")
     missed = np.cumsum(weights[order]) / (weights.sum() + 1)
     kept = np.unique(np.geomspace(1, len(order), _CUTOFFS).astype(int)) - 1
-    return np.c_[[0.0, 0.0], [of_truth[order][kept], missed[kept]]]
+    margin = 1 - _DOUBT / np.sqrt(weights.sum())
+    return np.c_[[0.0, 0.0], [margin * of_truth[order][kept], missed[kept]]]

@@ -19,6 +19,7 @@ class Prior(NamedTuple):
 # Of an additive model beside the distances. On few rows, a fitted weight does no better.
 ADDITIVE_WEIGHT = Prior(0.3, 0.1)
 _EVIDENCE = 2.0  # standard errors
+_PART = 0.2  # of a change; the whole of one is noisier, for little more gain
 _NEWTON_STEPS = 4
 _NUDGE = 1e-3  # of a weight, to find how the means move with it
 
@@ -69,6 +70,17 @@ def stack(
             right_side += pull * prior.mean
         weights = linalg.nonnegative(hessian, right_side).clip(least, 1)
     return weights
+
+
+def is_clear_gain(loss: Loss, Y: Array, row_weights: Array, before: Array, after: Array) -> bool:
+    """Say whether going part of the way to new means lowers the loss by over two standard errors.
+
+    `stack` asks that of the loss's slope, which one row can swamp if its mean was near 0.
+    """
+    blend = before + _PART * (after - before)
+    gains = row_weights * np.sum(loss.deviance(Y, before) - loss.deviance(Y, blend), axis=1)
+    gains /= np.abs(gains).max(initial=0) or 1.0
+    return bool(gains.sum() > _EVIDENCE * np.linalg.norm(gains - gains.mean()))
 
 
 def stack_each(

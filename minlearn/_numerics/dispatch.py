@@ -28,15 +28,14 @@ _HOME_PROCESS = os.getpid()
 _driver_in_use = threading.Lock()
 
 
-def _compile(function: Callable[..., Any], parallel: bool) -> Any:
+def _compile(function: Callable[..., Any], **further: bool) -> Any:
     # Full fastmath would assume that NaN never occurs; these two flags give all of its speed.
     options = {
         "nogil": True,
-        "parallel": parallel,
         "fastmath": {"reassoc", "contract"},
         "error_model": "numpy",
         "no_cfunc_wrapper": True,
-    }
+    } | further
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no folder is writable
@@ -45,7 +44,12 @@ def _compile(function: Callable[..., Any], parallel: bool) -> Any:
 
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile a serial function on its first call."""
-    return _compile(function, parallel=False)
+    return _compile(function)
+
+
+def inner(function: Callable[..., Any]) -> Any:
+    """Compile, sooner, a function that only compiled code calls, and that allocates nothing."""
+    return _compile(function, no_cpython_wrapper=True, _nrt=False)
 
 
 def driver(function: Callable[..., Any]) -> Any:

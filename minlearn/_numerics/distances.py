@@ -16,7 +16,7 @@ import numpy as np
 from numba import prange
 
 from . import Array, linalg
-from .dispatch import compiled, driver, frozen, run
+from .dispatch import compiled, driver, frozen, inner, run
 from .memory import blocks
 
 # How coordinate differences combine.
@@ -63,7 +63,7 @@ def decay(x: float) -> float:
     return p * two_to_n if x < 230.0 else 0.0
 
 
-@compiled
+@inner
 def _profile(values: Array, width: int, shape: int, gamma: float) -> None:
     if shape == SCALED:
         for j in range(width):
@@ -81,7 +81,7 @@ def _profile(values: Array, width: int, shape: int, gamma: float) -> None:
             values[j] = (1 + r + curve * r * r) * decay(r)
 
 
-@compiled
+@inner
 def _combine(x: Array, y: Array, tile: Array, width: int, norm: int, p: Array, q: Array) -> None:
     """Measure the rows x and y against a tile, into p and q."""
     for j in range(width):
@@ -125,7 +125,7 @@ def _combine(x: Array, y: Array, tile: Array, width: int, norm: int, p: Array, q
                 q[j] = max(q[j], b)
 
 
-@compiled
+@inner
 def _multiply(values: Array, width: int, coef: Array, sums: Array) -> None:
     """Add four rows of values times a tile of coefficients to `sums`, three targets at a time."""
     p = values[0]

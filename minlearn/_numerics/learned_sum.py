@@ -15,13 +15,13 @@ import numpy as np
 from numba import prange
 
 from . import Array
-from .dispatch import compiled, driver, frozen, run
+from .dispatch import compiled, driver, frozen, inner, run
 from .distances import decay, tiled
 
 _ROWS = 32  # per thread and turn; they share a tile while it is in cache
 
 
-@compiled
+@inner
 def _measure(x: Array, tile: Array, width: int, weights: Array, n_full: int, sums: Array) -> None:
     """Sum r², ℓ and the last two terms from the row x to a tile, into the rows of `sums`."""
     squares = sums[0]

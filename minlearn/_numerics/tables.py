@@ -9,20 +9,18 @@ length. A table of one axis names as its second an axis on which every position 
 import numpy as np
 
 from . import Array, threads
-from .dispatch import compiled, frozen
+from .dispatch import compiled, frozen, inner
 from .memory import spans
 
 _ROWS = 1024  # in one call
 _PARTS = 2  # of the rows, each with sums of its own; fixed, so that threads change no bits
 
 
-@compiled
-def _touched(positions: Array, layout: Array) -> tuple[Array, Array]:
-    """Return the (corners, rows) cells that rows touch, rising, and their weights in those."""
+@inner
+def _touched(positions: Array, layout: Array, cells: Array, fractions: Array) -> int:
+    """Write the cells that rows touch, rising, and their weights in those; count the corners."""
     n = len(positions)
     count = 0
-    cells = np.empty((4 * len(layout), n), np.uint32)
-    fractions = np.empty((4 * len(layout), n))
     for k in range(len(layout)):
         first = layout[k, 0]
         one = layout[k, 1]
@@ -42,30 +40,40 @@ def _touched(positions: Array, layout: Array) -> tuple[Array, Array]:
                     fractions[count, i] = fraction
                     total += fraction
                 count += total > 0  # no row lies between two levels
-    return cells[:count], fractions[:count]
+    return count
+
+
+def _corners(positions: Array, layout: Array) -> tuple[Array, Array]:
+    """Make room for `_touched`. Allocating in compiled code would take longer to compile."""
+    shape = 4 * len(layout), len(positions)
+    return np.empty(shape, np.uint32), np.empty(shape)
 
 
 @compiled
-def _gather(positions: Array, layout: Array, weights: Array, Y: Array, G: Array, B: Array) -> None:
+def _gather(
+    positions: Array, layout: Array, weights: Array, Y: Array, cells: Array, fractions: Array,
+    G: Array, B: Array,
+) -> None:  # fmt: skip
     # The rows go innermost, so that the sums for two tables stay in the cache.
-    cells, fractions = _touched(positions, layout)
-    for p in range(len(cells)):
+    for p in range(_touched(positions, layout, cells, fractions)):
         ours = cells[p]
-        weighted = weights * fractions[p]
+        own = fractions[p]
         for q in range(p + 1):
             theirs = cells[q]
             fraction = fractions[q]
             for i in range(len(ours)):
-                G[ours[i], theirs[i]] += weighted[i] * fraction[i]
+                G[ours[i], theirs[i]] += weights[i] * own[i] * fraction[i]
         for s in range(Y.shape[1]):
             for i in range(len(ours)):
-                B[ours[i], s] += weighted[i] * Y[i, s]
+                B[ours[i], s] += weights[i] * own[i] * Y[i, s]
 
 
 @compiled
-def _read(positions: Array, layout: Array, values: Array, quadratic: bool, out: Array) -> None:
-    cells, fractions = _touched(positions, layout)
-    for p in range(len(cells)):
+def _read(
+    positions: Array, layout: Array, values: Array, quadratic: bool, cells: Array,
+    fractions: Array, out: Array,
+) -> None:  # fmt: skip
+    for p in range(_touched(positions, layout, cells, fractions)):
         ours = cells[p]
         own = fractions[p]
         for s in range(0 if quadratic else values.shape[1]):
@@ -89,7 +97,7 @@ def gather(
     def add(part: int) -> None:
         for rows in runs[part::_PARTS]:
             inputs = positions[rows], layout, weights[rows], Y[rows]
-            _gather(*map(frozen, inputs), G[part], B[part])
+            _gather(*map(frozen, inputs), *_corners(inputs[0], layout), G[part], B[part])
 
     every = spans(len(Y), min(_ROWS, len(Y) // _PARTS + 1))
     for step in spans(len(every), 32):
@@ -104,7 +112,8 @@ def read(positions: Array, layout: Array, values: Array, quadratic: bool = False
     values = frozen(values)
 
     def fill(rows: slice) -> None:
-        _read(frozen(positions[rows]), frozen(layout), values, quadratic, out[rows])
+        some = frozen(positions[rows])
+        _read(some, frozen(layout), values, quadratic, *_corners(some, layout), out[rows])
 
     work = len(out) * len(layout) ** (1 + quadratic)
     size = _ROWS if quadratic else max(_ROWS // 8, 16 * _ROWS // len(layout))

@@ -136,6 +136,14 @@ def test_noise_columns_are_ignored(Model):
 
 
 @compiled
+@pytest.mark.parametrize("n_rows", [1200, 2600])
+def test_a_ridge_that_no_single_column_shows(rng, n_rows):
+    X = rng.normal(size=(n_rows + 1000, 4))
+    y = np.sin(2 * X.sum(axis=1)) + 0.05 * rng.normal(size=len(X))
+    assert error(ml.MLMRegressor(), X, y, n_rows) < 0.06
+
+
+@compiled
 def test_a_slanted_ridge_gets_a_full_metric(rng):
     X = rng.normal(size=(1400, 6))
     y = np.sin(X.sum(axis=1))

@@ -350,7 +350,7 @@ def test_calibrate_checks_as_fit_does():
         model.calibrate(X, y, sample_weight=y == 1)
     assert model.loo_proba_.shape == (90, 3)
     with pytest.warns(UserWarning, match=r"no row of the classes \[2\]"):
-        model.calibrate(X[y < 2], y[y < 2])
+        model.calibrate(X[y < 2] + 0.01, y[y < 2])
     assert not hasattr(model, "loo_proba_")
     X, y = easy(60)
     with pytest.warns(UserWarning, match="y is -999 at row 5"):

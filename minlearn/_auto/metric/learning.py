@@ -24,8 +24,8 @@ from ..._model.losses import SQUARED_ERROR
 from ..._model.stacking import stack
 from ..._numerics import Array, linalg, threads
 from ..._numerics.distances import SQUARES
-from . import likelihood, rotation
-from .likelihood import MetricParams, MetricRows, maximize
+from . import rotation
+from .likelihood import LARGE_BLOCK, SMALL_BLOCK, MetricParams, MetricRows, maximize
 from .training import FoldTrainingSet, MetricTrainingSet, typical_differences, weight_prior
 
 _FEWEST_ROWS = 20  # distinct ones; with fewer, the weights would be the prior's anyway
@@ -34,13 +34,10 @@ _FEWEST_PER_COLUMN = 4  # for a regressor with a kernel, such as a surrogate mod
 _FEWEST_TO_ROTATE = 200  # a rotation is learned on one half of them, and judged on the other
 _N_ITER = 12  # more only begin to fit the noise
 _STEADY_ROWS = 1200  # the steps remember only a few blocks, so further rows count as their root
-_EVIDENCE = (
-    1.5  # the mean of several searches is steadier than one, so each may trust its rows more
-)
+_EVIDENCE = 1.5  # the mean of several searches is steadier than one, so each may trust its rows
 _TRIAL_ROWS = 400  # in a block on which two distances are compared
 _FULL_TRUST = 0.4  # a weight in the trial at which learned weights are kept as they are
-_LEAST_GAIN = 0.003  # of the squared error; a rotation that gains less is not worth its time
-_NOISY = 1.0
+_LEAST_GAIN = 0.01  # of the squared error; a rotation that gains less is not worth its time
 
 
 class FittedMetric(NamedTuple):
@@ -96,24 +93,25 @@ def learn(training: MetricTrainingSet, link: Link) -> list[FittedMetric]:
         learned = [_geometric_mean(pair, [trust, 1 - trust]) for pair in pairs]
         predictions = trial.predictions(learned)
 
-    found = [(params, np.empty((rows.Z.shape[1], 0))) for params in learned]
+    seen = [rows.taking(~fold.held) for fold in folds]
     is_rotated = False
     if _can_rotate(rows, training.settings.kernel):
-        seen = [rows.taking(~fold.held) for fold in folds]
         guesses = threads.parallel_map(rotation.first_guess, zip(seen, learned, strict=True))
-        is_rotated = (
-            trial.gain(predictions, trial.predictions(*zip(*guesses, strict=True))) > _LEAST_GAIN
-        )
-        found = guesses if is_rotated else found
+        rotated = trial.predictions(*zip(*guesses, strict=True))
+        is_rotated = trial.gain(predictions, rotated) > _LEAST_GAIN
 
-    last = _geometric_mean(learned, [1 / len(folds)] * len(folds)), found[0][1]
-    if is_rotated or (
-        folds[0].used.all() and trial.error(predictions) < _NOISY * trial.error(rows.Y.mean(axis=0))
-    ):
-        own = rows if len(folds) > 1 else rows.taking(~folds[0].held)
+    def refined(job: tuple[MetricRows, MetricParams]) -> tuple[MetricParams, Array]:
         freedom = max(trust, _FULL_TRUST)
-        last = rotation.refined(own, last[0], training.features.source, is_rotated, freedom)
-    found = [*found, last] if len(folds) > 1 else [last]
+        return rotation.refined(*job, training.features.source, is_rotated, freedom)
+
+    jobs = list(zip(seen, learned, strict=True))
+    if len(folds) > 1:
+        jobs.append((rows, _geometric_mean(learned, [1 / len(folds)] * len(folds))))
+    found = [(params, np.empty((rows.Z.shape[1], 0))) for _, params in jobs]
+    if is_rotated:
+        found[:-1] = threads.parallel_map(refined, jobs[:-1])
+    if is_rotated or (len(folds) > 1 and folds[0].used.all()):
+        found[-1] = refined(jobs[-1])
     return [_metric(training, *pair) for pair in found]
 
 
@@ -121,18 +119,20 @@ def roughly(training: MetricTrainingSet, link: Link) -> FittedMetric:
     """Learn weights from one small block a step, and put them to no test."""
     fold = training.folds[0]
     rows = training.responding(link).taking(features=fold.own)
-    (params,) = maximize([rows.fresh(1)], [fold.prior], _N_ITER // 2, _EVIDENCE)
+    (params,) = maximize([rows.fresh(1, SMALL_BLOCK)], [fold.prior], _N_ITER // 2, _EVIDENCE)
     return _metric(training, fold.expanded(params), np.empty((0, 0)))
 
 
 def _search(rows: MetricRows, folds: list[FoldTrainingSet]) -> list[MetricParams]:
     """Maximise each fold's likelihood on the rows that it may see."""
     n_blocks = 2 if len(folds) == 1 else 1  # in each fold's step
+    block_rows = int(np.clip(len(rows.Z) // 4, SMALL_BLOCK, LARGE_BLOCK))
     seen = [rows.taking(~fold.held, fold.own) for fold in folds]
     n_rows = len(rows.Z)
-    step_rows = min(len(seen[0].Z), n_blocks * likelihood.BLOCK_ROWS)
-    evidence = _EVIDENCE * min(n_rows, np.sqrt(n_rows * _STEADY_ROWS)) / step_rows
-    feeds = [each.fresh(n_blocks) for each in seen]
+    step_rows = min(len(seen[0].Z), n_blocks * block_rows)
+    evidence = min(n_rows, np.sqrt(n_rows * _STEADY_ROWS)) / step_rows
+    evidence *= _EVIDENCE if len(folds) > 1 else 1
+    feeds = [each.fresh(n_blocks, block_rows) for each in seen]
     found = maximize(feeds, [fold.prior for fold in folds], _N_ITER, evidence)
     return list(map(FoldTrainingSet.expanded, folds, found))
 
@@ -205,11 +205,9 @@ def _geometric_mean(params: Sequence[MetricParams], fractions: list[float]) -> M
     """Average the weights' logs. A feature that only some have gets their fraction of it."""
 
     def mean(*values: Array) -> Array:
-        present = sum(f * (each > 0) for f, each in zip(fractions, values, strict=True))
-        powers = (
-            f * (each > 0) * reciprocal(present) for f, each in zip(fractions, values, strict=True)
-        )
-        return present * np.prod(list(map(np.power, values, powers)), axis=0)
+        shares = np.array([f * (each > 0) for f, each in zip(fractions, values, strict=True)])
+        present = shares.sum(axis=0)
+        return present * np.prod(np.power(values, shares * reciprocal(present)), axis=0)
 
     return MetricParams(*map(mean, *params))
 

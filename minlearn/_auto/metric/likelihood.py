@@ -26,7 +26,8 @@ from ..._numerics.learned_sum import Pairs
 from ..._progress import track
 from .distance import LearnedDistance
 
-BLOCK_ROWS = 300  # a step on one block then takes about 6 ms
+SMALL_BLOCK = 300  # rows; a step on one then takes about 6 ms
+LARGE_BLOCK = 600  # five times as long, but it shows finer detail
 _LEAST_NOISE = 1e-5  # of a typical distance; below this, rounding would steer the search
 _LEVEL_DEVIATION = 2.0  # a term may all but vanish, or take over
 _SHARPNESS = 10.0  # of the softplus through which a class's score becomes a probability
@@ -157,10 +158,10 @@ class MetricRows:
         """Return all the rows as one block."""
         return Block(self.Z, self.Y, self.weights, self.groups, self.task)
 
-    def fresh(self, n_blocks: int) -> Iterator[list[Block]]:
+    def fresh(self, n_blocks: int, block_rows: int) -> Iterator[list[Block]]:
         """Yield so many blocks for each step, dealt anew once every row has been used."""
         rng = np.random.default_rng(0)
-        size = n_blocks * BLOCK_ROWS
+        size = n_blocks * block_rows
         while True:
             order = np.argsort(rng.permutation(self.cells.max() + 1)[self.cells], kind="stable")
             for first in range(0, max(len(order) - size, 0) + 1, size):
@@ -247,8 +248,8 @@ def maximize(
         if None in costs:  # not definite, to rounding
             x = last_valid_x
             break
-        by_block = (cost[1] for cost in costs)
-        by_search = [sum(islice(by_block, len(own))) for own in blocks]
+        by_block = (cost[1] for cost in costs if cost)
+        by_search = [np.sum(list(islice(by_block, len(own))), axis=0) for own in blocks]
         gradient = evidence * np.hstack(list(map(MetricPrior.pull_back, priors, by_search))) + x
         mean = _MOMENTUM * mean + (1 - _MOMENTUM) * gradient
         square = 0.7 * square + 0.3 * gradient**2

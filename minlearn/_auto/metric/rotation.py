@@ -4,32 +4,41 @@ Rotated copies of the numbers join the radial terms, and the likelihood decides 
 """
 
 from dataclasses import replace
+from functools import partial
 from itertools import repeat
 
 import numpy as np
 
+from ..._data.features import reciprocal
 from ..._data.folds import CVPlan
 from ..._data.sample import Sample, numbered
 from ..._kernel.exact import ExactSolver
-from ..._kernel.kernels import EUCLIDEAN
 from ..._numerics import Array, linalg, threads
-from ..._numerics.distances import distance_matrix
-from .likelihood import MetricParams, MetricPrior, MetricRows, maximize
+from ..._numerics.learned_sum import Pairs
+from .likelihood import LARGE_BLOCK, MetricParams, MetricPrior, MetricRows, maximize
 
-_N_ITER = 6  # the weights are near their best already
+_N_ITER = 6  # the weights are near their best already; twice as many beside a rotation
 _GUESSING_ROWS = 400  # in a block
-_REFINING_ROWS = 600
 _RELEVANCE = 0.7  # the deviations of `MetricPrior`, about weights that are already learned
 _OWN = 0.4
+_FLOOR = 0.1  # of the mean weight; a number that does nothing alone may be part of a slant
+_RADIAL = np.array([[1.0], [0], [0], [0], [np.inf]])  # the weights of a rotated feature
 _MOST_TARGETS = 32  # of more, random combinations stand in for the gradients
 _SMOOTHING = 0.05  # of the spline whose gradients are taken; they hardly depend on it
 _POWER = 0.35  # ½ would take the outer product itself as the metric, and its noise with it
 _NEGLIGIBLE = 0.01  # of the variance; the directions that hold the last of it are left out
 
 
+def _distances(Z: Array) -> Array:
+    """Measure all pairs with the learner's own loop, which spares the compiling of another."""
+    pairs = Pairs(Z)
+    pairs.measure(np.tile(_RADIAL, Z.shape[1]), np.ones(3))
+    return linalg.mirror(pairs.planes[1])
+
+
 def spline_gradients(Z: Array, coef: Array) -> Array:
     """Return the gradient of −Σ cⱼ‖z − zⱼ‖ at each row of Z, for one target after another."""
-    distances = distance_matrix(Z, Z)
+    distances = _distances(Z)
     distances[distances <= 1e-9 * distances.mean()] = np.inf  # rounding has no direction
     inverse = np.reciprocal(distances, out=distances)
     Z = Z - Z[0]
@@ -52,7 +61,7 @@ def rotation(V: Array, Y: Array, weights: Array, A: Array, rounds: int) -> Array
     rows = Sample.unmerged(V, Y, weights)
     for _ in range(rounds):
         Z = linalg.matmul(V, A)
-        solver = ExactSolver(EUCLIDEAN.matrix(Z, Z), rows, spline=True)
+        solver = ExactSolver(-_distances(Z), rows, spline=True)
         solution = solver.solve(_SMOOTHING * solver.unit, CVPlan.of(rows, 0), last=True)
         if solution is None:
             break
@@ -73,13 +82,15 @@ def applied(rows: MetricRows, A: Array) -> MetricRows:
 
 def appended(params: MetricParams, count: int) -> MetricParams:
     """Append the weights of so many rotated features, which only the radial terms use."""
-    rotated = np.tile([[1.0], [0], [0], [0], [np.inf]], count)
-    return params._replace(columns=np.c_[params.columns, rotated])
+    return params._replace(columns=np.c_[params.columns, np.tile(_RADIAL, count)])
 
 
 def _learned(rows: MetricRows, params: MetricParams, A: Array | None, rounds: int) -> Array:
     """Refine a rotation A of the features, or start one. It comes out with A's own variance."""
-    scales = np.sqrt(params.columns[0]) * (np.arange(rows.Z.shape[1]) >= rows.n_codes)
+    variances = rows.Z.var(axis=0) * (np.arange(rows.Z.shape[1]) >= rows.n_codes)
+    shares = params.columns[0] * variances
+    floor = _FLOOR * shares.sum() / max(np.count_nonzero(shares), 1)
+    scales = np.sqrt((shares + floor) * (shares > 0) * reciprocal(variances))
     numbers = np.flatnonzero(scales)
     V = rows.Z[:, numbers] * scales[numbers]
     start = np.eye(len(numbers)) if A is None else A[numbers] / scales[numbers, None]
@@ -96,17 +107,26 @@ def _halves(rows: MetricRows, size: int) -> list[MetricRows]:
     return [first.taking(numbered(first.cells) % 2 == k) for k in (0, 1)]
 
 
-def _halved(params: MetricParams, n_codes: int) -> MetricParams:
+def _start(params: MetricParams, block: MetricRows) -> tuple[MetricParams, Array]:
+    """Learn a rotation on a block of rows, and give it half of the numbers' radial weights.
+
+    A slanted ridge looks like noise along every axis, so the weights may have given up on it.
+    Hence the rotation spans a length scale at least, and its term is no smaller than the noise.
+    """
     columns = params.columns.copy()
-    columns[0, n_codes:] /= 2
-    return params._replace(columns=columns)
+    columns[0, block.n_codes :] /= 2
+    scalars = params.scalars.copy()
+    scalars[0] = max(scalars[0], params.alpha)
+    params = MetricParams(columns, scalars)
+    A = _learned(block, params, None, 2)
+    spread = np.sqrt(linalg.matmul(block.Z, A).var(axis=0).sum())
+    return params, A / spread if 0 < spread < 1 else A
 
 
 def first_guess(job: tuple[MetricRows, MetricParams]) -> tuple[MetricParams, Array]:
-    """Learn a rotation on a block of rows, and give it half of the numbers' radial weights."""
+    """Return weights and a rotation, cheaply, to tell whether one is worth refining."""
     rows, params = job
-    params = _halved(params, rows.n_codes)
-    return params, _learned(_halves(rows, _GUESSING_ROWS)[0], params, None, 2)
+    return _start(params, _halves(rows, _GUESSING_ROWS)[0])
 
 
 def refined(
@@ -117,12 +137,13 @@ def refined(
     To `rotate`, each block weighs the rotation that the other has learned. Their mean is then
     refined once on the rows of both.
     """
-    halves = _halves(rows, _REFINING_ROWS)
+    halves = _halves(rows, LARGE_BLOCK)
     both = [np.empty((len(sources), 0))] * 2
     if rotate:
-        params = _halved(params, rows.n_codes)
-        both = threads.parallel_map(lambda half: _learned(half, params, None, 2), halves[::-1])
-    elif len(rows.Z) <= _REFINING_ROWS:
+        starts = threads.parallel_map(partial(_start, params), halves[::-1])
+        params = starts[0][0]
+        both = [A for _, A in starts]
+    elif len(rows.Z) <= LARGE_BLOCK:
         halves = [rows]
     n_new = max(A.shape[1] for A in both)
     both = [np.pad(A, ((0, 0), (0, n_new - A.shape[1]))) for A in both]
@@ -137,7 +158,7 @@ def refined(
         np.r_[np.full(len(sources), _OWN * freedom), np.zeros(n_new)],
         rows.square_power,
     )
-    (found,) = maximize([repeat(blocks)], [prior], _N_ITER)
+    (found,) = maximize([repeat(blocks)], [prior], _N_ITER * (1 + rotate))
     params = found._replace(columns=found.columns[:, : len(sources)])
     A = np.hstack(both) * np.sqrt(found.columns[0, -1] / 2)
-    return params, _learned(rows.taking(slice(2 * _REFINING_ROWS)), params, A, 1) if n_new else A
+    return params, _learned(rows.taking(slice(2 * LARGE_BLOCK)), params, A, 1) if n_new else A
