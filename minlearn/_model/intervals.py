@@ -75,7 +75,7 @@ class ResidualScale:
         return cls(
             # Equal rows with unequal targets prove noise, even where the model has interpolated.
             float(variance.min()) if len(distinct(Z)[0]) < len(Z) else 0.0,
-            float(np.quantile(variance, 0.99)),
+            float(np.quantile(variance, 0.96)),
             basis,
             step.values,
             floor,
