@@ -36,7 +36,7 @@ def features(f, X):
     p = f["parameter"]
     day = (v.clip(-1e15, 1e15) // 86400).astype("M8[D]")
     first = day.astype("M8[M]").astype("M8[D]")
-    last = (day.astype("M8[M]") + 1).astype("M8[D]") - 1
+    last = (day.astype("M8[M]") + np.timedelta64(1, "M")).astype("M8[D]") - np.timedelta64(1, "D")
     kinds = [
         v,
         np.arcsinh(v - p),
@@ -85,6 +85,7 @@ def table(t, X):
 
 def lookup(t, X):
     x = np.nan_to_num(X[:, t["source"]], nan=1e300)
+    x = np.where(x % 1, x.clip(-1e30, 1e30).astype(np.float32), x)
     keys = x[:, 0] + (1j * x[:, 1] if x.shape[1] == 2 else 0)
     return (keys[:, None] == t["keys"]) @ t["means"]
 

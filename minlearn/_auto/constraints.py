@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._data import limits
 from .._data.sample import Sample, differs
 from .._data.schema import Schema
 from .._kernel.settings import Settings, TrainingSet
@@ -21,7 +22,9 @@ from .._model.losses import SQUARED_ERROR
 from .._model.stacking import Prior, stack
 from .._model.terms import Stage
 from .._numerics import Array, linalg
+from .._warnings import warn
 
+_CONTRADICTION = 4.0  # standard errors
 _DISTANCE_WEIGHT = Prior(0.7, 0.1)  # of the fit to the residuals
 
 
@@ -31,6 +34,8 @@ class Constraints:
 
     signs: Array  # 1 if the prediction may never fall with the column, −1 if it may never rise
     interactions: str | None = None
+    labels: tuple[str, ...] = ()  # of the columns, for messages
+    subject: str = ""  # what the signs bind
 
     @classmethod
     def of(
@@ -38,6 +43,7 @@ class Constraints:
         monotonic_cst: Mapping[str | int, int] | Sequence[int] | None,
         interaction_cst: str | None,
         schema: Schema,
+        classes: Array | None,
     ) -> "Constraints":
         """Read the two parameters."""
         signs = np.zeros(len(schema.kinds), dtype=int)
@@ -63,12 +69,28 @@ class Constraints:
                     "text, and so has no order. Give it 0, or make it numbers or an ordered "
                     "categorical."
                 )
-        return cls(signs, interaction_cst)
+        labels = tuple(map(schema.label, range(len(signs))))
+        return cls(signs, interaction_cst, labels, subject(classes))
+
+    def warn_of(self, contradicted: Sequence[int]) -> None:
+        """Name the columns whose rules the data clearly runs against."""
+        for column in contradicted:
+            way = "falls" if self.signs[column] > 0 else "rises"
+            warn(
+                f"monotonic_cst says that {self.subject} never {way} with X's "
+                f"{self.labels[column]}, but in the data it clearly does. The rule is kept, so "
+                "that column has little effect. Check the rule's sign."
+            )
 
     def check(self, settings: Settings, n_outputs: int) -> None:
         """Raise if the monotone rules cannot be kept."""
         if not self.signs.any():
             return
+        if np.count_nonzero(self.signs) > limits.WEIGHTED_COLUMNS:  # the cost grows with their cube
+            raise ValueError(
+                f"monotonic_cst has rules for {np.count_nonzero(self.signs):,} columns, and the "
+                f"limit is {limits.WEIGHTED_COLUMNS}. Give the others 0, or drop them."
+            )
         if n_outputs > 1:
             raise ValueError(
                 "monotonic_cst is for one target or two classes, but y has more. Fit a model for "
@@ -112,6 +134,33 @@ class Constraints:
         changes = [distances.oof[index]]
         weight = stack(SQUARED_ERROR, Y, weights, 0 * Y, changes, _DISTANCE_WEIGHT)
         return (distances * weight).moved(additive.terms[0].first, fixed=True) + additive
+
+
+def subject(classes: Array | None) -> str:
+    """Name what a monotone rule binds."""
+    return "the prediction" if classes is None else f"the probability of {classes.tolist()[-1]!r}"
+
+
+def contradicted(step: IRLSStep, signs: Array, columns: Array, has_dispersion: bool) -> list[int]:
+    """Return the columns whose main effects, left free, clearly run against their rules overall.
+
+    `signs` and `columns` have an entry for each axis.
+    """
+    basis = step.penalty.basis
+    _, response, weights = step.rows
+    residuals = response - step.read(step.values)
+    dispersion = np.mean(weights * residuals[:, 0] ** 2) if has_dispersion else 1.0
+    found = []
+    for column in np.unique(columns[signs != 0]).tolist():
+        contrast = np.zeros((1, basis.edges[-1]))
+        for k in np.flatnonzero((columns == column) & (signs != 0)):
+            fractions = basis.axes[k].fractions
+            ranks = np.cumsum(fractions) - fractions / 2 - 0.5
+            contrast[0, basis.edges[k] : basis.edges[k + 1]] = signs[k] * fractions * ranks
+        error = np.linalg.norm(linalg.matmul(contrast, step.covariance_root)) * np.sqrt(dispersion)
+        if linalg.matmul(contrast, step.values)[0, 0] < -_CONTRADICTION * error:
+            found.append(column)
+    return found
 
 
 def project(step: IRLSStep, values: Array, signs: Array) -> Array:

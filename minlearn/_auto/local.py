@@ -11,6 +11,7 @@ from typing import cast
 
 import numpy as np
 
+from .._data import limits
 from .._data.data import Data, map_rows
 from .._data.folds import CVPlan, capped
 from .._data.sample import Sample
@@ -39,8 +40,6 @@ from .metric.likelihood import Block, MetricParams, MetricPrior, maximize
 EXACT_ROWS = 2400  # above this, a global fit with local ones is quicker
 GLOBAL_REFERENCES = 350  # the leaves supply the detail that more would
 LEAF_ROWS = 320  # a leaf's cost for each row grows with the square of this
-MOST_ROWS = 1_000_000  # the leaves hold these rows in memory, and in the saved model
-_MOST_ENTRIES = 2**24  # and fewer if they are wide: 128 MB
 _TREES = 4  # their blend hides the seams between leaves
 _LEAVES_A_STEP = 128  # between reports of progress
 _UNSOLVED = 1e-300  # the weight of a leaf that has no answer
@@ -64,6 +63,8 @@ class LocalExperts(Term):
     coef: Array  # (trees × rows, outputs), in the order of the forest's `members`
     intercepts: Array  # (leaves, outputs)
     nugget: float
+
+    learns_from_batches = False
 
     def __post_init__(self) -> None:
         # The compiled loops check no bounds, so the parts of a loaded model must fit together.
@@ -119,7 +120,7 @@ def most_rows(data: Data, settings: Settings) -> int:
     chosen = settings.alphas.values or settings.kernel or not settings.references.automatic
     if chosen or (settings.outputs and settings.outputs.method != "auto"):
         return 0
-    return min(MOST_ROWS, _MOST_ENTRIES // data.X.shape[1])
+    return limits.rows_in_memory(data.X.shape[1])
 
 
 def with_few_references(rows: TrainingSet) -> TrainingSet:

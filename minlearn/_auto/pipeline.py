@@ -36,6 +36,7 @@ def fit_automatic(
     """
     constraints = constraints or Constraints(np.zeros(len(settings.kinds), dtype=int))
     tuned = not settings.alphas.values
+    needs_additive = constraints.any or loss == "poisson"
     guarded = tuned and settings.link.is_regression and settings.is_automatic
 
     again = partial(
@@ -44,12 +45,11 @@ def fit_automatic(
     if tuned and (repeated := frequencies.as_repeated(data, loss == "poisson", rng)):
         return frequencies.on_first_rows(again(repeated), len(data))
 
-    # 1. Draw the rows on which choices are made, without any outliers of y.
+    # 1. Draw the rows on which choices are made. Outliers of y have no say in those.
+    far = outliers.unexplained(data) if guarded else None
     local_rows = local.most_rows(data, settings)
-    rows = TrainingSet.draw(data, settings, rng, local_rows)
-    cleaned = outliers.without_outliers(data, rows.sample) if guarded else None
-    if cleaned:
-        rows = TrainingSet.draw(cleaned, settings, rng, local_rows)
+    at_least = limits.rows_in_memory(data.X.shape[1]) if needs_additive else local_rows
+    rows = TrainingSet.draw(far.muted(data) if far else data, settings, rng, at_least)
     sample = rows.sample
     is_local = bool(local_rows) and len(sample) > local.EXACT_ROWS
     if is_local:
@@ -78,7 +78,7 @@ def fit_automatic(
         metric_rows = MetricTrainingSet.of(rows, settings, folds, jumps) if is_learned else None
         used = metric_rows.used if metric_rows else [settings.kinds != ""] * len(folds.held)
         used = folds.pooled(used, partial(np.any, axis=0))
-        if metric_rows and is_bounded and not (is_poisson or constraints.any):
+        if metric_rows and is_bounded and not (is_poisson or constraints.any or far):
             link = skew.likeliest_box_cox(metric_rows) or link
         link = additive.link_for(link, is_poisson) if has_additive else link
 
@@ -135,6 +135,9 @@ def fit_automatic(
 
     # 10. Calibrate the link, and the probabilities or the intervals.
     result = finish(rows, settings, fitted, stage, link)
+    result = far.restored(result, data) if far else result
+    if constraints.any:
+        constraints.warn_of(additive.contradicted(additive_model()))
     if folds.judged.all() or len(data) > limits.MOST_SEARCH_ROWS:
         return result
     own_copy = data[np.arange(len(data))]

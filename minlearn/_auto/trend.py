@@ -18,6 +18,7 @@ from .._progress import showing_progress
 from .._records import record
 from .additive import fitting as additive
 from .additive.problem import AdditiveProblem
+from .constraints import Constraints
 
 _ROWS = 5000
 _SPANS = 6, 12  # the fewest and the most
@@ -39,6 +40,8 @@ class Trend(Term):
     drift: Array  # (S,) for each step
     drift_error: Array  # (S,) its standard error, in y's units
     walk_std: Array  # (S,) after one step
+
+    learns_from_batches = False
 
     @property
     def columns(self) -> Array:
@@ -107,7 +110,9 @@ def fit(sample: Sample, link: Link, kinds: Array, used: Array, signs: Array) -> 
 def _levels(rows: Sample, features: Features, spans: Array, relative: bool) -> tuple[Array, Array]:
     """Return each span's level, and the variance that noise gives it."""
     no_rules = np.zeros(rows.X.shape[1], dtype=int)
-    problem = AdditiveProblem.of(rows, Log() if relative else Identity(), features, no_rules)
+    problem = AdditiveProblem.of(
+        rows, Log() if relative else Identity(), features, Constraints(no_rules)
+    )
     model = problem.fit(problem.weights > 0, features.source >= 0, pairs=False)[0]
     at_end = model.at_the_end(rows.X[rows.inverse], 0)  # the time moves, and the seasons stay
     weights = rows.row_weights[:, None]

@@ -55,10 +55,10 @@ def _as_numbers(values: Array, name: str, names: Sequence[str] = (), column: Any
             if dated:
                 kind = "a date or time"
                 remedy = "Convert it to a number, such as seconds"
-            elif name in ("y", "sample_weight"):
-                remedy = "Convert it with pandas.to_numeric; if y holds classes, use a classifier"
+            elif name == "sample_weight":
+                remedy = "Convert it with pandas.to_numeric"
             where = _place((*index, *column), names)
-            raise ValueError(f"{name} has {kind} ({str(value)!r:.40}) at {where}. {remedy}.")
+            raise ValueError(f"{name} has {kind} ({str(value)[:40]!r}) at {where}. {remedy}.")
         try:
             out[index] = np.nan if np.ndim(value) == 0 and is_missing(value) else float(value)
         except TypeError as error:
@@ -76,11 +76,13 @@ def as_array(values: Any, name: str) -> Array:
         filled[np.ma.getmaskarray(values)] = np.nan
         return filled
     try:
-        array = frames.values(values)
+        if isinstance(values, (list, tuple)) and values and not isinstance(values[0], np.ndarray):
+            objects = np.array(values, dtype=object)
+            if any(issubclass(kind, (str, bytes)) for kind in set(map(type, objects.flat))):
+                return objects
+        return frames.values(values)
     except ValueError as error:
         raise ValueError(f"{name} must be rectangular, with rows of one length: {error}") from None
-    mixed = array.dtype.kind in "US" and isinstance(values, (list, tuple))
-    return np.array(values, dtype=object) if mixed else array
 
 
 def _complain(value: float, name: str, where: str) -> ValueError:

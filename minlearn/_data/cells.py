@@ -3,8 +3,8 @@
 import itertools
 import re
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._numerics import Array
+from . import limits
 from .arrays import is_missing
 
 MISSING = "missing"
@@ -21,22 +22,13 @@ NUMBER = "number"
 DATE = "date"
 TEXT = "text"
 
+LONGEST_NUMBER = 64  # characters; a longer cell is neither a number nor a date
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _ISO_DATE = re.compile(  # NumPy reads the local time, alike on every version of Python
     r"(?P<local>(19|20)\d\d-\d\d$|\d{4}-\d\d-\d\d([T ][\d:.,]+)?) ?"
     r"(?P<zone>Z|(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?"
 )
-LOCAL_DATE = re.compile(  # 28.03.2024, 3/28/24, 28-Mar-2024 or March 28, 2024
-    r"(\d{1,4}[-/. ](\d\d?|[^\W\d]{3,9})[-/. ]|[^\W\d]{3,9}\.? \d\d?, )\d{2,4}\b"
-)
-# Digits as people and spreadsheets write them: 1,5 or 1 200.50 or ($3) or 12%.
-_NUMERAL = re.compile(r"[-−+($€£¥\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-%)$€£¥\s]*")
-# One number and its unit: 70kg, 80 m2, EUR 35 or Rs. 3.5. But store 12 and E11.9 are names.
-_QUANTITY = re.compile(r"(\D*?)[-−+]?\d+((?:[.,'’ ]\d+)*)(\D+[23]?|)")
-_CURRENCY = re.compile(r"[A-Z]{3} |.*[$€£¥₹.] ?")
-_CODE = re.compile(r"[-\w+<>= ]+")  # such as 2, 3+, 4-6 or 7more
-_FEW_CODES = 12  # up to so many, numbers lose little by being categories
-_OFTEN = 20  # and so they do if each comes about so many times
 
 
 class Cell(NamedTuple):
@@ -64,6 +56,11 @@ def seconds(times: Array) -> Array:
 def read(typed: Any) -> Cell:
     """Tell what one cell holds."""
     if isinstance(typed, (str, bytes)):
+        if len(typed) > limits.LONGEST_CELL:
+            raise ValueError(
+                f"A cell has {len(typed):,} characters, and the limit is {limits.LONGEST_CELL:,}. "
+                "Shorten it, or check that the file's quotes were closed."
+            )
         text = typed if isinstance(typed, str) else typed.decode(errors="replace")
         text = unicodedata.normalize("NFKC", text).strip()  # one spelling of accents and widths
         if iso := _ISO_DATE.fullmatch(text):
@@ -119,35 +116,21 @@ def meaning(level: str) -> Any:
     if (cell := read(level)).kind == DATE:
         return DATE, float(cell.value)
     with suppress(ArithmeticError):
-        if (number := Decimal(level)).is_finite():
-            return number
+        if len(level) <= LONGEST_NUMBER and (number := Decimal(level)).is_finite():
+            is_fraction = 1e-30 < abs(number) < 1e7 and number != round(number)
+            return np.float32(number) if is_fraction else number  # it may come again as float32
     return level.casefold()
 
 
-def find_unparsed(cells: list[Cell], n_rows: int) -> Cell | None:
-    """Return a cell that kept a column of numbers or dates from being read as such, if one did."""
-    texts = [cell for cell in cells if cell.kind == TEXT]
-    if not texts:  # numbers among dates
-        return next(cell for cell in cells if cell.kind == NUMBER)
-    if len(texts) == len(cells) <= _FEW_CODES and all(_CODE.fullmatch(c.value) for c in texts):
-        return None
-    if all(re.fullmatch(r"\d{4}-\d\d", name(cell)) for cell in cells):  # seasons, as 2012-13 is
-        return None
-    words = [c for c in texts if LOCAL_DATE.match(c.value) or not _NUMERAL.fullmatch(c.value)]
-    if len(cells) > max(_FEW_CODES, n_rows / _OFTEN):
-        units = [_unit(cell.value) for cell in words]
-        usual = dict(Counter(filter(None, units)).most_common(3))
-        words = [cell for cell, unit in zip(words, units, strict=True) if unit not in usual]
-    # People mark missing values in a few ways, such as ? and n/a. Many different words are names.
-    if 2 * len(words) >= len(cells) or len(words) > max(3, len(cells) // 10):
-        return None
-    return (words or texts)[0]
+def one_spelling_each(counts: Mapping[str, int]) -> list[str]:
+    """Sort levels, keeping the commonest of any that differ only in case.
 
-
-def _unit(text: str) -> tuple[str, str] | None:
-    """Return what stands before and after the number, if the text is a quantity."""
-    if (found := _QUANTITY.fullmatch(text)) and not LOCAL_DATE.match(text):
-        before, fraction, after = found.groups()
-        if (fraction and len(before) > 1) or not before or _CURRENCY.fullmatch(before):
-            return before, after
-    return None
+    Where those are runs of one letter, as the genotypes AA, Aa and aa are, case is their meaning.
+    """
+    commonest: dict[str, str] = {}
+    for level in sorted(counts, key=lambda level: (-counts[level], level)):
+        first = commonest.setdefault(level.casefold(), level)
+        runs = (len(list(run)) for _, run in itertools.groupby(level.casefold()))
+        if first != level and min(runs) > 1:
+            return sorted(counts)
+    return sorted(commonest.values())

@@ -110,8 +110,10 @@ UNCHANGED = Features.of(np.arange(0))
 def day_of_month(seconds: Array) -> Array:
     """Return how far through its month each day is."""
     days = (seconds.clip(-1e15, 1e15) // 86400).astype("M8[D]")
-    first, following = ((days.astype("M8[M]") + step).astype("M8[D]") for step in (0, 1))
-    return (days - first) / (following - first - 1)
+    month = days.astype("M8[M]")
+    first = month.astype("M8[D]")
+    last = (month + np.timedelta64(1, "M")).astype("M8[D]") - np.timedelta64(1, "D")
+    return (days - first) / (last - first)
 
 
 def moments(X: Array, weights: Array) -> tuple[Array, Array]:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._numerics import Array
-from .._warnings import warn
 
 _FEW_ROWS = 32  # up to so many, one conversion to objects beats asking pandas for each column
 
@@ -35,7 +34,8 @@ def as_table(X: Any, names: tuple[str, ...] = ()) -> Any:
     if not (isinstance(X, (list, tuple)) and X and all(isinstance(row, Mapping) for row in X)):
         return X
     keys = {str(key): key for row in X for key in row}
-    keys = {name: keys[name] for name in names or keys if name in keys}
+    if not keys.keys().isdisjoint(names):  # a key that a record lacks is a missing value
+        keys = {name: keys.get(name, name) for name in names}
     cells = ((row.get(key) for row in X) for key in keys.values())
     return _Records(list(keys.values()), [np.fromiter(column, object, len(X)) for column in cells])
 
@@ -57,9 +57,14 @@ def feature_names(X: Any) -> Array | None:
 
 
 def values(column: Any) -> Array:
-    """Convert a column, or a list. Beside a missing value, integers must not become floats."""
+    """Convert a column, or a list. Beside a missing value, integers must not become floats.
+
+    Text stays as objects: NumPy's own strings would each take the room of the longest.
+    """
     if hasattr(getattr(column, "type", None), "index_type"):  # NumPy would fill pyarrow's nulls
         return np.array(column.to_pylist(), dtype=object)
+    if str(getattr(column, "dtype", "")).startswith(("String", "Categorical", "Enum", "Binary")):
+        return np.asarray(column.to_numpy() if hasattr(column, "to_numpy") else column)
     array = np.asarray(column)
     floats = "float" in str(getattr(column, "dtype", getattr(column, "type", ""))).lower()
     if array.dtype == float and array.ndim == 1 and not floats and np.any(abs(array) >= 2.0**53):
@@ -97,11 +102,16 @@ def ordered_levels(X: Any) -> dict[int, list[Any]]:
     """Return the levels of each column whose type puts them in an order."""
     found = {}
     for j, kind in enumerate(_types(X)):
-        if getattr(kind, "ordered", str(kind).startswith("Enum")):
-            own = hasattr(kind, "categories")  # pyarrow keeps them with the values
-            found[j] = (
-                kind.categories.to_list() if own else X[j].combine_chunks().dictionary.tolist()
-            )
+        kind = getattr(kind, "pyarrow_dtype", kind)
+        if not getattr(kind, "ordered", str(kind).startswith("Enum")):
+            continue
+        if hasattr(kind, "categories"):
+            found[j] = kind.categories.to_list()
+            continue
+        # pyarrow keeps them with the values, in each of its chunks.
+        column = X.iloc[:, j].array.__arrow_array__() if hasattr(X, "iloc") else X[j]
+        whole = column.combine_chunks() if hasattr(column, "chunks") else column
+        found[j] = whole.dictionary.tolist()
     return found
 
 
@@ -112,14 +122,15 @@ def has_zone(X: Any, column: int) -> bool:
 
 
 def check_aligned(X: Any, **others: Any) -> None:
-    """Warn if pandas would pair the rows otherwise than by position, as minlearn does."""
+    """Raise if pandas would pair the rows otherwise than by position, as minlearn does."""
     ours: Any = getattr(X, "index", None)
     for name, other in others.items():
         theirs: Any = getattr(other, "index", None)
         if not (hasattr(ours, "isin") and hasattr(theirs, "isin")) or hasattr(ours, "compute"):
             continue
-        if len(ours) == len(theirs) and not ours.equals(theirs) and ours.isin(theirs).all():
-            warn(
+        is_alike = len(ours) == len(theirs) and ours.nlevels == getattr(theirs, "nlevels", 0)
+        if is_alike and not ours.equals(theirs) and set(ours) == set(theirs):
+            raise ValueError(
                 f"X and {name} have the same index labels in another order, but rows are paired by "
                 f"position. Pass {name}.loc[X.index]; or, if the order is right, {name}.to_numpy()."
             )

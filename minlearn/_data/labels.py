@@ -1,5 +1,6 @@
 """Class labels: reading them, numbering them, weighting them, and telling which are absent."""
 
+from collections import Counter
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -9,7 +10,8 @@ from scipy.sparse import issparse
 
 from .._numerics import Array
 from .._warnings import like_sklearn, warn
-from . import arrays, cells, frames, lazy
+from . import arrays, cells, frames, lazy, limits
+from .sample import numbered
 
 _MANY_CLASSES = 2000  # up to so many, even one row for each is cheap to fit
 
@@ -44,8 +46,9 @@ def _on_or_off(Y: Array, first_row: int) -> Array:
 
 
 def _missing(y: Array) -> Array:
-    if y.dtype == object:
-        return np.array([arrays.is_missing(label) for label in y], dtype=bool)
+    if y.dtype.kind in "OUT":
+        blank = (isinstance(label, str) and not label.strip() for label in y.tolist())
+        return np.array([a or arrays.is_missing(b) for a, b in zip(blank, y, strict=True)], bool)
     return y != y
 
 
@@ -69,12 +72,17 @@ def checked(y: Array, first_row: int = 0) -> Array:
     y = arrays.as_array(y, "y")  # a Dask chunk may be masked
     for row in np.flatnonzero(_missing(y))[:1]:
         raise ValueError(
-            f"y contains NaN (a missing label) at row {first_row + row}. Drop the row, or use "
-            "LapRLSClassifier, which learns from unlabelled rows."
+            f"y contains NaN (a missing or empty label) at row {first_row + row}. Drop the row, "
+            "or use LapRLSClassifier, which learns from unlabelled rows."
         )
     if y.dtype == object and len(y):
         if len({isinstance(label, str) for label in y}) > 1:
             raise ValueError("y mixes text and other labels. Convert them all to one type.")
+        if isinstance(y[0], str) and max(map(len, y)) > limits.LONGEST_LABEL:
+            raise ValueError(
+                f"y has a label of over {limits.LONGEST_LABEL:,} characters. Pass the column of "
+                "classes, or shorten their names."
+            )
         y = np.array(y.tolist())
     if y.ndim != 1 or (y.dtype.kind in "cO" and len(y)):
         raise ValueError(
@@ -92,8 +100,27 @@ def checked(y: Array, first_row: int = 0) -> Array:
 
 def classes_in(y: Any) -> Array:
     """Return the sorted, distinct labels."""
-    found = lazy.over_chunks(lambda _, chunk: np.unique(chunk), lazy.per_chunk(checked, y, y.dtype))
-    return np.unique(np.concatenate([labels for labels in found if len(labels)]))
+    y = lazy.per_chunk(checked, y, y.dtype)
+    found = lazy.over_chunks(lambda _, chunk: np.unique(chunk, return_counts=True), y)
+    labels, sizes = map(np.concatenate, zip(*(each for each in found if len(each[0])), strict=True))
+    if labels.dtype.kind not in "UT":
+        return np.unique(labels)
+    counts: Counter[str] = Counter()
+    for label, size in zip(labels.tolist(), sizes, strict=True):
+        counts[label.strip()] += size
+    return np.array(cells.one_spelling_each(counts), dtype=labels.dtype)
+
+
+def positions(labels: list[Any], classes: Array) -> Array:
+    """Find labels among the classes, or give −1. Spaces around one do not count, nor its case."""
+
+    def plain(label: Any) -> Any:
+        return label.strip().casefold() if isinstance(label, str) else label
+
+    exact = {label: i for i, label in enumerate(classes.tolist())}
+    loose = {plain(label): i for label, i in exact.items()}
+    found = (exact.get(label, loose.get(plain(label), -1)) for label in labels)
+    return np.fromiter(found, np.int32)
 
 
 def check_count(n_classes: int, n_rows: int) -> None:
@@ -121,14 +148,13 @@ def groups(values: Any, n_rows: int) -> Array | None:
         )
     if labels.dtype == object:
         found, inverse = cells.distinct(labels)
-        labels = np.array([str(cell.typed).strip() for cell in found])[inverse]
+        labels = numbered(np.array([str(cell.typed).strip() for cell in found], object))[inverse]
     return np.unique(labels, return_inverse=True)[1]
 
 
 def _numbered(y: Array, first_row: int, classes: Array) -> Array:
     labels, inverse = np.unique(checked(y, first_row), return_inverse=True)
-    number = {label: i for i, label in enumerate(classes.tolist())}
-    codes = np.array([number.get(label, -1) for label in labels.tolist()], dtype=np.int32)[inverse]
+    codes = positions(labels.tolist(), classes)[inverse]
     for row in np.flatnonzero(codes < 0)[:1]:
         raise ValueError(
             f"y has the label {y[row : row + 1].tolist()[0]!r} at row {first_row + row}, which is "
@@ -155,11 +181,14 @@ def weighted(
     if class_weight == "balanced":
         factors = np.sum(totals) / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
     else:
-        labels = classes.tolist()
-        strangers = [label for label in class_weight if label not in labels]
-        if strangers and not all(label in class_weight for label in labels):
-            raise ValueError(f"class_weight names {strangers}, but the classes are {labels}.")
-        factors = np.array([class_weight.get(label, 1.0) for label in labels], dtype=np.float64)
+        at = positions(list(class_weight), classes)
+        strangers = [label for label, j in zip(class_weight, at, strict=True) if j < 0]
+        if strangers and len(set(at)) <= len(classes):
+            raise ValueError(
+                f"class_weight names {strangers}, but the classes are {classes.tolist()}."
+            )
+        factors = np.ones(len(classes))
+        factors[at[at >= 0]] = np.array(list(class_weight.values()))[at >= 0]
     if not np.any(factors * totals):
         raise ValueError("class_weight leaves every row with zero weight. Raise a class's weight.")
     by_row = lazy.per_chunk(lambda chunk, _: factors[chunk], codes, np.float64)

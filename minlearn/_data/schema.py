@@ -6,7 +6,9 @@ adds columns of "words" after all the user's. A numeric array is already such a 
 passed on without a copy.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Container
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,20 +17,15 @@ from scipy.sparse import issparse
 from .._caching import Cached, cached
 from .._numerics import Array
 from .._records import record
-from .._warnings import warn
-from . import arrays, cells, frames, lazy
-from .cells import DATE, MISSING, NUMBER, TEXT, Cell
-from .text import Vocabulary, is_prose
-
-# Text is taken for names or IDs when over this share of at least so many cells are all different.
-_MOSTLY_DISTINCT = 0.9
-_ENOUGH_CELLS = 20
-_SELDOM_REPEATED = 0.2  # and prose is read by its words when over this share are, or a hundred
-
-_Read = tuple[list[Cell], Array] | None  # the result of `cells.distinct`, where it was needed
+from . import arrays, cells, columns, frames, lazy, word_scores
+from .cells import DATE, MISSING, NUMBER, Cell
+from .columns import Column, Content
+from .data import Data
+from .spelling import PLAIN, Spelling
+from .text import Vocabulary
 
 
-@record("columns", "kinds levels names zoned texts")
+@record("columns", "kinds levels names zoned texts spellings")
 @dataclass(frozen=True)
 class Schema(Cached):
     """How a table is read."""
@@ -40,6 +37,7 @@ class Schema(Cached):
     names: tuple[str, ...] = ()  # of a frame's columns, whatever their type
     zoned: dict[int, bool] = field(default_factory=dict)  # whether each column of dates had a zone
     texts: dict[int, Vocabulary] = field(default_factory=dict)
+    spellings: dict[int, Spelling] = field(default_factory=dict)  # of numbers and dates in text
 
     @classmethod
     def of_numbers(cls, n_columns: int, names: tuple[str, ...] = ()) -> "Schema":
@@ -47,8 +45,11 @@ class Schema(Cached):
         return cls(np.full(n_columns, NUMBER, dtype="U8"), {}, names)
 
     @classmethod
-    def learn(cls, X: Any, categorical: Any) -> tuple["Schema", Any]:
-        """Return the table's schema, and its matrix. `categorical` is ``categorical_features``."""
+    def learn(cls, X: Any, categorical: Any, sample_weight: Any = None) -> tuple["Schema", Any]:
+        """Return the table's schema, and its matrix. `categorical` is ``categorical_features``.
+
+        Rows of no weight have no say, and leave none of their names in it.
+        """
         names = frames.names(X)
         table = _columns(X, codes=not isinstance(categorical, str))
         if not table:
@@ -58,21 +59,34 @@ class Schema(Cached):
             return cls(kinds, {}, names), matrix
         named = _named(categorical, names, len(table))
         declared = frames.categoricals(X)
-        reads = [_distinct(c, j, names, j in named and _inexact(c)) for j, c in enumerate(table)]
-        found = [
-            _kind(column, reads[j], j in named, j in declared, arrays.column_label(j, names))
-            for j, column in enumerate(table)
-        ]
+        weights = arrays.sample_weights(sample_weight, table[0])
+        rows = slice(None) if weights is None else weights > 0
+        by_cell = [*declared, *(j for j in named if _inexact(table[j]))]
+        read = _read(table, names, by_cell)
+        found = columns.contents(read, named, declared, rows)
         for j, order in frames.ordered_levels(X).items():
-            if found[j][0] == "category" and j not in named:
-                found[j] = "ordered", [cells.name(cells.read(level)) for level in order]
-        texts = {j: known for j, (kind, known) in enumerate(found) if kind == "text"}
-        n_words = sum(each.components.shape[1] for each in texts.values())
-        kinds = np.array([kind for kind, _ in found] + ["words"] * n_words, dtype="U8")
-        zoned = {j: max(_zones(X, j, reads[j])) for j in np.flatnonzero(kinds == DATE).tolist()}
-        levels = {j: known for j, (_, known) in enumerate(found) if known and j not in texts}
-        schema = cls(kinds, levels, names, zoned, texts)
-        return schema, schema._matrix(X, table, reads)
+            if found[j].kind == "category" and j not in named:
+                found[j] = Content("ordered", [cells.name(cells.read(level)) for level in order])
+        levels = {j: each.levels for j, each in enumerate(found) if each.levels}
+        texts = {j: each.vocabulary for j, each in enumerate(found) if each.vocabulary}
+        spellings = {j: each.spelling for j, each in enumerate(found) if each.spelling}
+        kinds = _with_words([each.kind for each in found], texts)
+        dates = np.flatnonzero(kinds == DATE).tolist()
+        zoned = {j: max(_zones(X, j, read[j]), default=False) for j in dates}
+        schema = cls(kinds, levels, names, zoned, texts, spellings)
+        return schema, schema._matrix(X, read, rows)
+
+    def with_word_scores(self, X: Any, data: Data) -> tuple["Schema", Data]:
+        """Give each text further columns, for what its words say of the targets."""
+        table = _columns(X)
+        parts = [data.X[:, : self.n_columns]]
+        texts = {}
+        for j, vocabulary in self.texts.items():
+            column = Column.of(table[j], self.label(j))
+            texts[j], scores = word_scores.fit(vocabulary, _texts(column), column.inverse, data)
+            parts += [data.X[:, (self.owners == j) & (self.kinds == "words")], scores]
+        kinds = _with_words(self.kinds[: self.n_columns].tolist(), texts)
+        return replace(self, kinds=kinds, texts=texts), replace(data, X=np.hstack(parts))
 
     def label(self, column: int) -> str:
         """Name the user's column behind one of the matrix, in a message."""
@@ -106,8 +120,7 @@ class Schema(Cached):
             arrays.check_width(matrix.shape[1], self.n_columns, owner)
             return matrix
         arrays.check_width(len(table), self.n_columns, owner)
-        reads = [_distinct(each, j, self.names, j in self.levels) for j, each in enumerate(table)]
-        return self._matrix(X, table, reads)
+        return self._matrix(X, _read(table, self.names, self.levels), slice(None))
 
     @property
     def all_numbers(self) -> bool:
@@ -129,33 +142,37 @@ class Schema(Cached):
                 meant.setdefault(cells.meaning(level), []).append(number)
         return codes
 
-    def _matrix(self, X: Any, table: list[Array], reads: list[_Read]) -> Array:
-        out = np.full((len(table[0]), len(self.kinds)), np.nan)
-        for j, vocabulary in self.texts.items():
-            found, inverse = reads[j] or cells.distinct(table[j])
-            texts = ["" if cell.kind == MISSING else cells.name(cell) for cell in found]
-            out[:, (self.owners == j) & (self.kinds == "words")] = vocabulary(texts)[inverse]
-        for j, kind in enumerate(self.kinds[: len(table)].tolist()):
-            column = table[j]
-            read = reads[j]
-            if kind in ("ignored", "text"):
+    def _matrix(self, X: Any, table: list[Column], rows: Array | slice) -> Array:
+        """A cell that cannot be read is an error in these `rows`, and missing in the others."""
+        out = np.full((len(table[0].values), len(self.kinds)), np.nan)
+        faults = []
+        for j, (kind, column) in enumerate(zip(self.kinds.tolist(), table, strict=False)):
+            values = column.values
+            if kind == "ignored":
                 continue
-            if read is None and (column.dtype.kind == "M") == (kind == DATE):
-                out[:, j] = cells.seconds(column) if column.dtype.kind in "Mm" else column
+            if (
+                column.cells is None
+                and kind != "text"
+                and (values.dtype.kind == "M") == (kind == DATE)
+            ):
+                out[:, j] = cells.seconds(values) if values.dtype.kind in "Mm" else values
                 continue
-            found, inverse = read or cells.distinct(column)
-            values = [self._value(cell, j, kind) for cell in found]
-            if None in values:
-                odd = values.index(None)
-                row = np.argmax(inverse == odd)
-                held = "dates" if kind == DATE else "numbers"
-                raise ValueError(
-                    f"X has {_quoted(found[odd])} at row {row}, {self.label(j)}, which held {held} "
-                    "at fit. Correct the cell, or leave it empty."
-                )
-            out[:, j] = np.array(values)[inverse]
+            column = column if column.cells else Column.of(values, column.label, by_cell=True)
+            if kind == "text":
+                words = (self.owners == j) & (self.kinds == "words")
+                out[:, words] = self.texts[j](_texts(column))[column.inverse]
+                continue
+            read = [self._value(cell, j, kind) for cell in column.cells or ()]
+            out[:, j] = np.array(read, dtype=float)[column.inverse]
+            if None in read:
+                held = self.spellings.get(j) or ("dates" if kind == DATE else "numbers")
+                unread = (c for c, _ in column.counted(rows) if self._value(c, j, kind) is None)
+                faults += [
+                    column.fault(c, f"is unlike the {held} of fit") for c in islice(unread, 1)
+                ]
+        columns.refuse(faults, "Spell such cells as those of fit were, or leave them empty.")
         for j, zoned in self.zoned.items():
-            if (not zoned) in _zones(X, j, reads[j]) and not np.isnan(out[:, j]).all():
+            if (not zoned) in _zones(X, j, table[j]) and not np.isnan(out[:, j]).all():
                 raise ValueError(
                     f"X's {self.label(j)} has times {'without' if zoned else 'with'} a zone, "
                     "unlike those that were fitted. Give all of them their zone (in pandas, with "
@@ -169,7 +186,7 @@ class Schema(Cached):
         if kind in ("category", "ordered"):
             code = self._code(cell, column)
             return np.nan if code < 0 and kind == "ordered" else code
-        return cell.value if cell.kind == (DATE if kind == DATE else NUMBER) else None
+        return self.spellings.get(column, PLAIN[DATE if kind == DATE else NUMBER]).read(cell)
 
     def _code(self, cell: Cell, column: int) -> int:
         """Look text up as it is spelled, and failing that by its meaning."""
@@ -242,24 +259,27 @@ def _inexact(values: Array) -> bool:
     return kind in "Mm" or (kind in "iu" and max(-int(values.min()), int(values.max())) >= 2**53)
 
 
-def _zones(X: Any, column: int, read: _Read) -> set[bool]:
-    """Return whether a column's dates have a zone: both, if only some do."""
-    if read is None:
-        return {frames.has_zone(X, column)}
-    return {cell.zoned for cell in read[0] if cell.kind == DATE}
+def _read(table: list[Array], names: tuple[str, ...], by_cell: Container[int]) -> list[Column]:
+    return [
+        Column.of(values, f"X's {arrays.column_label(j, names)}", j in by_cell)
+        for j, values in enumerate(table)
+    ]
 
 
-def _quoted(cell: Cell) -> str:
-    return f"{'text' if cell.kind == TEXT else 'a ' + cell.kind} ({str(cell.typed)!r:.40})"
+def _texts(column: Column) -> list[str]:
+    return ["" if cell.kind == MISSING else cells.name(cell) for cell in column.cells or ()]
 
 
-def _distinct(column: Array, j: int, names: tuple[str, ...], always: bool = False) -> _Read:
-    """Read column j cell by cell, unless its type already says what every cell is."""
-    try:
-        return cells.distinct(column) if always or column.dtype.kind not in "biufMm" else None
-    except TypeError as error:
-        label = arrays.column_label(j, names)
-        raise TypeError(f"X has a cell in {label} of no usable type: {error}") from None
+def _with_words(kinds: list[str], texts: dict[int, Vocabulary]) -> Array:
+    n_words = sum(each.components.shape[1] for each in texts.values())
+    return np.array(kinds + ["words"] * n_words, dtype="U8")
+
+
+def _zones(X: Any, j: int, column: Column) -> set[bool]:
+    """Return whether column j's dates have a zone: both, if only some do."""
+    if column.cells is None:
+        return {frames.has_zone(X, j)}
+    return {cell.zoned for cell in column.cells if cell.kind == DATE}
 
 
 def _named(categorical: Any, names: tuple[str, ...], n_columns: int) -> list[int]:
@@ -275,61 +295,17 @@ def _named(categorical: Any, names: tuple[str, ...], n_columns: int) -> list[int
 
 
 def _position(column: Any, names: tuple[str, ...], n_columns: int, argument: str) -> int:
-    if column not in (names if isinstance(column, str) else range(-n_columns, n_columns)):
+    is_position = not isinstance(column, str) and column in range(-n_columns, n_columns)
+    if not (is_position or str(column) in names):
         raise ValueError(
             f"{argument} names {column!r}, which is not among X's {n_columns} columns. "
             "Give positions, or a frame's names."
         )
-    return names.index(column) if isinstance(column, str) else int(column) % n_columns
-
-
-def _kind(column: Array, read: _Read, named: bool, declared: bool, label: str) -> tuple[str, Any]:
-    """Decide what a column is; with a category's levels, or the vocabulary of free text."""
-    if read is None:
-        if np.all(column != column):
-            return "empty", []
-        return "code" if named else DATE if column.dtype.kind == "M" else NUMBER, []
-    everything, inverse = read
-    found = [cell for cell in everything if cell.kind != MISSING]
-    kinds = {cell.kind for cell in found}
-    if kinds <= {NUMBER} and not (named and any(abs(cell.value) >= 2**53 for cell in found)):
-        return "empty" if not found else "code" if named else NUMBER, []
-    if kinds == {DATE} and not named:
-        return DATE, []
-    n_cells = int(np.sum(np.array([cell.kind != MISSING for cell in everything])[inverse]))
-    if not (named or declared) and (odd := cells.find_unparsed(found, n_cells)):
-        if all(cell.kind == TEXT and cell.value.isdecimal() for cell in found):
-            raise ValueError(
-                f"X's {label} holds digits as text. If they are IDs or codes, name it in "
-                "categorical_features, or drop it; if they are amounts, use pandas.to_numeric."
-            )
-        row = np.argmax(inverse == next(i for i, cell in enumerate(everything) if cell is odd))
+    if not is_position:
+        return names.index(str(column))
+    if str(column) in names and names.index(str(column)) != column:
         raise ValueError(
-            f"X has {_quoted(odd)} at row {row}, {label}, which otherwise looks like "
-            f"{'dates' if DATE in kinds else 'numbers'}. Convert the column, without units and "
-            "with missing values left empty (pandas.read_csv has na_values=, decimal= and "
-            "thousands=), or name it in categorical_features."
+            f"{argument} names {column}, which is one column's label and another's position. For "
+            f"the label, give {str(column)!r}."
         )
-    levels = sorted({cells.name(cell) for cell in found})
-    varied = not named and len(levels) > max(min(_SELDOM_REPEATED * n_cells, 100), _ENOUGH_CELLS)
-    if varied and is_prose(levels) and (vocabulary := Vocabulary.learn(levels)):
-        return "text", vocabulary
-    if not named and n_cells >= _ENOUGH_CELLS and len(levels) > _MOSTLY_DISTINCT * n_cells:
-        warn(
-            f"X's {label} is left out: its text, such as {levels[0]!r:.40}, differs in nearly "
-            "every row. Drop it, convert it if it holds dates, or name it in categorical_features."
-        )
-        return "ignored", []
-    if not (named or declared) and all(map(cells.LOCAL_DATE.match, levels)):
-        warn(
-            f"X's {label} looks like dates in a local spelling, such as {levels[0]!r}, and is used "
-            "only as a category. Convert it with pandas.to_datetime, or name it in "
-            "categorical_features."
-        )
-    spellings = {level.casefold(): level for level in levels}
-    for level in [level for level in levels if spellings[level.casefold()] != level][:1]:
-        warn(
-            f"X's {label} has levels that differ only in case, such as {level!r} and "
-            f"{spellings[level.casefold()]!r}. Both are kept; if they are one, spell them alike."
-        )
-    return "category", levels
+    return int(column) % n_columns

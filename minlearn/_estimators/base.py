@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
@@ -12,6 +12,7 @@ from .._data import arrays, frames, lazy, pairwise
 from .._data.lazy import AnyArray
 from .._data.parameters import Rule, check_parameters, generator
 from .._data.schema import Schema
+from .._data.spelling import Spelling
 from .._inspect.drift import DriftCheck
 from .._inspect.shapley import Shapley
 from .._model.model import Model
@@ -36,7 +37,7 @@ def _defaults(cls: type) -> dict[str, Any]:
     }
 
 
-@record("state", "attributes columns target_shape models shown rows")
+@record("state", "attributes columns target_shape models shown rows target_spellings")
 @dataclass(frozen=True)
 class FittedState(Cached):
     """All that an estimator has learned."""
@@ -47,6 +48,7 @@ class FittedState(Cached):
     models: tuple[Model, ...] = ()  # one, unless each target has its own; none for `KMeans`
     shown: tuple[str, ...] = ()  # further attributes: these rows, as the user would write them
     rows: Array | None = None
+    target_spellings: dict[int, Spelling] = field(default_factory=dict)  # of those that were text
     # For each model, the fit that holds out every row, if its own did not. These are not saved.
     refits: tuple[Any, ...] = ()
 
@@ -119,13 +121,14 @@ class Estimator:
         return self._estimator_type != "clusterer" and not self._pairwise
 
     def _start_fit(
-        self, X: TableLike
+        self, X: TableLike, sample_weight: TableLike = None
     ) -> tuple[AnyArray, Schema, dict[str, Any], np.random.Generator]:
         """Check the parameters and X; return X as numbers, what it is like, and the generator."""
         check_parameters(self.get_params(), self._rules)
         X = frames.as_table(X)
         if self._takes_tables:
-            schema, matrix = Schema.learn(X, getattr(self, "categorical_features", "auto"))
+            categorical = getattr(self, "categorical_features", "auto")
+            schema, matrix = Schema.learn(X, categorical, sample_weight)
         else:
             matrix = arrays.matrix(X)
             schema = Schema.of_numbers(matrix.shape[1], frames.names(X))

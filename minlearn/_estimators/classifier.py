@@ -39,7 +39,6 @@ class ClassifierMixin(Supervised):
     """One label for each row, or a table of labels that are each on or off."""
 
     _estimator_type = "classifier"
-    _semi_supervised = False
     class_weight: ClassWeight
     classes_: Array
     loo_proba_: Array
@@ -78,7 +77,7 @@ class ClassifierMixin(Supervised):
         codes = y if shape else labels.encode(y, classes)
         weights, of_classes = labels.weighted(self.class_weight, classes, codes, weights)
         data = Data(X, codes, weights, n_classes=0 if shape else len(classes))
-        return data, TargetSpec(shape, classes, of_classes)
+        return data, TargetSpec(shape, classes, weights=of_classes)
 
     def predict(self, X: TableLike) -> AnyArray:
         """Predict the class with the highest score, at a cost of O(K(d + C)) a row.
@@ -172,8 +171,10 @@ class ClassifierMixin(Supervised):
             raise ValueError(
                 f"y has shape {y.shape}, but the predictions have {predictions.shape}."
             )
-        y = labels.checked(y) if y.ndim == 1 else y
-        right = y.astype(object) == predictions.astype(object)
+        if y.ndim == 1:
+            both = labels.checked(y), predictions
+            y, predictions = (labels.positions(each.tolist(), self.classes_) for each in both)
+        right = y == predictions
         return float(np.average(right.reshape(len(y), -1).all(axis=1), weights=weights))
 
     def __sklearn_tags__(self) -> Any:

@@ -162,8 +162,10 @@ class InspectionMixin(Estimator):
         >>> towns.tolist(), mean_prices.round().tolist()
         (['a', 'b'], [29.0, 39.0])
         """
-        state = self._with_columns("effect")
-        column = state.schema.position(column, "column")
+        return self._effect(self._with_columns("effect").schema.position(column, "column"))
+
+    def _effect(self, column: int) -> Effect:
+        state = self._state
         grid = partial_dependence.grid(state.schema, state.models[0].training, column)
         responses = [partial_dependence.mean_responses(each, column, grid) for each in state.models]
         return Effect(state.schema.typed(column, grid), self._outputs(np.hstack(responses)))
@@ -281,12 +283,13 @@ def plot_effects(
     if columns is None:
         order = np.argsort(-model.feature_importances_, kind="stable")
         plottable = ~np.isin(schema.kinds[order], ("text", "ignored", "empty"))
-        columns = order[plottable][:_LEADING].tolist()
-    index = [schema.position(each, "columns") for each in np.atleast_1d(np.array(columns, object))]
+        index = order[plottable][:_LEADING].tolist()
+    else:
+        index = [schema.position(c, "columns") for c in np.atleast_1d(np.array(columns, object))]
     if not index:
         raise ValueError("There is no column to plot. Name numbers, dates or categories.")
     panels = [
-        (schema.titles[j], schema.kinds[j] in ("number", "date"), model.effect(j)) for j in index
+        (schema.titles[j], schema.kinds[j] in ("number", "date"), model._effect(j)) for j in index
     ]
     classes = state.attributes.get("classes_")
     outputs = range(math.prod(state.target_shape))

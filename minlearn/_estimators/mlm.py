@@ -147,7 +147,9 @@ class _MLM(Supervised):
 
     def _pipeline(self, job: Job, settings: Settings) -> Pipeline:
         """Rules and the log link need the automatic pipeline, whatever the other settings are."""
-        constraints = Constraints.of(self.monotonic_cst, self.interaction_cst, job.state.schema)
+        constraints = Constraints.of(
+            self.monotonic_cst, self.interaction_cst, job.state.schema, job.target.classes
+        )
         n_outputs = job.data.n_classes - 1 if job.target.is_one_hot else job.data.y.shape[1]
         loss = self.get_params().get("loss", "squared_error")
         if loss == "auto" and n_outputs > 1:

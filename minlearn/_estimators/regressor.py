@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .._data import arrays, frames
+from .._auto import outliers
+from .._data import arrays, columns, frames, lazy
 from .._data.data import Data
 from .._data.lazy import AnyArray
 from .._data.parameters import check_parameters
@@ -36,13 +37,17 @@ class RegressorMixin(Supervised):
     """Real targets, one or many."""
 
     _estimator_type = "regressor"
-    _semi_supervised = False
 
     def _targets(
-        self, X: TableLike, y: TableLike, weights: AnyArray
-    ) -> tuple[AnyArray, AnyArray, tuple[int, ...]]:
-        """Return y with a column for each target, the rows' weights, and the shape of a row."""
+        self, X: TableLike, y: TableLike, weights: AnyArray, known: TargetSpec | None
+    ) -> tuple[AnyArray, AnyArray, TargetSpec]:
+        """Return y with a column for each target, the rows' weights, and what y is like."""
         arrays.require_y(y)
+        spellings = (known and known.spellings) or {}
+        if not lazy.is_lazy(y):
+            values = arrays.as_array(y, "y")
+            if values.ndim and values.size and _has_text(values):
+                y, spellings = columns.numeric_targets(values, spellings)
         y = arrays.one_per_row(arrays.numbers(y, "y", self._semi_supervised), "y", X, 2)
         Y = y[:, None] if y.ndim == 1 else y
         if self._semi_supervised:
@@ -52,7 +57,11 @@ class RegressorMixin(Supervised):
                 raise ValueError(f"y has NaN for only some targets at row {row}. Give all or none.")
             Y = np.where(absent, 0.0, Y)
             weights = arrays.labeled_weights(absent[:, 0], weights)
-        return Y, weights, y.shape[1:]
+        target = known or TargetSpec(y.shape[1:], spellings=spellings)
+        expected = int(np.prod(target.shape))
+        if Y.shape[1] != expected:
+            raise ValueError(f"y has {Y.shape[1]} targets, but the model was fitted to {expected}.")
+        return Y, weights, target
 
     def _data(
         self,
@@ -62,10 +71,13 @@ class RegressorMixin(Supervised):
         known: TargetSpec | None,
         classes: TableLike = None,
     ) -> tuple[Data, TargetSpec]:
-        Y, weights, shape = self._targets(X, y, weights)
-        target = known or TargetSpec(shape)
-        _check_width(Y, target.shape)
-        return Data(X, Y, weights), target
+        Y, weights, target = self._targets(X, y, weights, known)
+        data = Data(X, Y, weights)
+        models = self._state.models if known else ()
+        for j, part in enumerate(data.by_target(len(models) or 1)):
+            past = models[j].training.sample.Y if models else np.empty((0, Y.shape[1]))
+            outliers.check(part, past, warns=isinstance(self.alpha, str))
+        return data, target
 
     def _count_errors(self) -> int:
         """Count the held-out errors. This learns their scale here, not on each Dask worker."""
@@ -158,10 +170,8 @@ class RegressorMixin(Supervised):
         frames.check_aligned(X, y=y, sample_weight=sample_weight)
         predictions = np.asarray(self.predict(X))
         predictions = predictions.reshape(len(predictions), -1)
-        Y, weights, _ = self._targets(
-            predictions, y, arrays.sample_weights(sample_weight, predictions)
-        )
-        _check_width(Y, self._state.target_shape)
+        weights = arrays.sample_weights(sample_weight, predictions)
+        Y, weights, _ = self._targets(predictions, y, weights, self._target)
         Y = np.asarray(Y, dtype=np.float64)
         error = np.average((Y - predictions) ** 2, axis=0, weights=weights)
         mean = np.average(Y, axis=0, weights=weights)
@@ -170,7 +180,8 @@ class RegressorMixin(Supervised):
         return float(np.mean(np.where(spread > 0, explained, error == 0)))
 
 
-def _check_width(Y: AnyArray, shape: tuple[int, ...]) -> None:
-    expected = int(np.prod(shape))
-    if Y.shape[1] != expected:
-        raise ValueError(f"y has {Y.shape[1]} targets, but the model was fitted to {expected}.")
+def _has_text(values: Array) -> bool:
+    is_objects = values.dtype == object
+    return values.dtype.kind in "UST" or (
+        is_objects and any(isinstance(v, str) for v in values.flat)
+    )

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from .._auto.outliers import without_outliers
 from .._auto.pipeline import fit_automatic
 from .._data import arrays, frames, labels, limits, pairwise
 from .._data.data import Data, map_rows
 from .._data.lazy import AnyArray
 from .._data.parameters import check_parameters
 from .._data.sample import Sample
+from .._data.spelling import Spelling
 from .._kernel.pipeline import FitResult, fit_kernel
 from .._kernel.references import ReferenceRule
 from .._kernel.settings import Settings
@@ -42,6 +42,7 @@ class TargetSpec(NamedTuple):
 
     shape: tuple[int, ...]  # of one row
     classes: Array | None = None
+    spellings: dict[int, Spelling] | None = None  # of a regressor's targets that were text
     weights: Array | None = None  # of the classes, at fit
 
     @property
@@ -84,6 +85,7 @@ class Supervised(InspectionMixin):
     """Fitting and bookkeeping; `RegressorMixin` and `ClassifierMixin` give y its meaning."""
 
     _row_attributes: tuple[str, ...] = ("references_",)
+    _semi_supervised = False
     alpha: Alpha
     scaling: str | None
     alpha_: float | Array
@@ -162,12 +164,19 @@ class Supervised(InspectionMixin):
         classes: TableLike = None,
     ) -> Job:  # fmt: skip
         frames.check_aligned(X, y=y, sample_weight=sample_weight, groups=groups)
-        X, schema, attributes, rng = self._start_fit(X)
+        table = frames.as_table(X)
+        counted = None if self._semi_supervised else sample_weight  # a graph takes every row
+        X, schema, attributes, rng = self._start_fit(table, counted)
         data, target = self._data(X, y, arrays.sample_weights(sample_weight, X), None, classes)
         data = replace(data, groups=labels.groups(groups, len(data)))
         if target.classes is not None:
             attributes["classes_"] = target.classes
-        return Job(data, target, FittedState(attributes, schema, target.shape), rng)
+        if schema.texts and isinstance(self.alpha, str) and self.scaling in ("auto", "learned"):
+            schema, data = schema.with_word_scores(table, data)
+        state = FittedState(
+            attributes, schema, target.shape, target_spellings=target.spellings or {}
+        )
+        return Job(data, target, state, rng)
 
     def _fit(
         self: Self, job: Job, run: Callable[[Job], tuple[list[FitResult], Attributes]]
@@ -230,8 +239,6 @@ class Supervised(InspectionMixin):
         def draw(rows: Data) -> Sample:
             return Sample.draw(rows, np.random.default_rng(0), limits.FEWEST_SAMPLED)
 
-        if classes is None and isinstance(self.alpha, str):
-            data = without_outliers(data, draw(data)) or data
         samples = list(map(draw, data.by_target(len(models))))
         if classes is not None and data.n_classes:
             labels.check_all_present(samples[0].Y.sum(axis=0), classes)
@@ -271,7 +278,9 @@ class Supervised(InspectionMixin):
 
     @property
     def _target(self) -> TargetSpec:
-        return TargetSpec(self._state.target_shape, self._state.attributes.get("classes_"))
+        state = self._state
+        classes = state.attributes.get("classes_")
+        return TargetSpec(state.target_shape, classes, state.target_spellings)
 
     def _map(self, function: Callable[..., Array], X: TableLike, *arguments: object) -> AnyArray:
         """Check X, and apply ``function(models, target, *arguments, rows)`` to it in blocks."""

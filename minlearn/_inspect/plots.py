@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._numerics import Array
+from .summary import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -16,6 +17,7 @@ _ACROSS = 3  # panels
 _MOST_LEVELS = 12  # of more, those with the lowest and the highest response are shown
 _MOST_OUTPUTS = 10
 _LONGEST_NAME = 24
+_DATES = np.datetime64("1000"), np.datetime64("5000")
 
 
 def draw(
@@ -43,13 +45,23 @@ def draw(
 
 def _plain(name: object) -> str:
     """Keep matplotlib from reading a name as a formula."""
-    return str(name).replace("$", r"\$")
+    return printable(name).replace("$", r"\$")
+
+
+def _shortened(names: list[str]) -> list[str]:
+    """Cut the middle out of long names, and number any that then look alike."""
+    half = _LONGEST_NAME // 2
+    short = [n if len(n) <= _LONGEST_NAME else f"{n[: half - 1]}…{n[-half:]}" for n in names]
+    return [_plain(n if short.count(n) == 1 else f"{n} ({k})") for k, n in enumerate(short, 1)]
 
 
 def _curve(ax: "Axes", values: Array, response: Array) -> None:
     from matplotlib import dates, ticker
 
     known = ~np.isnan(values)
+    if values.dtype.kind == "M" and np.any((values < _DATES[0]) | (values > _DATES[1])):
+        years = (values - np.datetime64("1970")) / np.timedelta64(31_556_952, "s")
+        values = 1970 + years  # matplotlib's ticks and margins would pass the year 9999
     lines = ax.plot(
         values[known], response[known], marker="o" * int(known.sum() <= 20), markersize=4
     )
@@ -73,7 +85,7 @@ def _dots(ax: "Axes", values: Array, response: Array) -> None:
         kept = np.r_[order[:half], order[-half:]]
         values = values[kept]
         response = response[kept]
-    names = ["missing" if v is None or v != v else _plain(str(v)[:_LONGEST_NAME]) for v in values]
+    names = _shortened(["missing" if v is None or v != v else str(v) for v in values])
     ax.plot(response, "o")
     slanted: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
     ax.set_xticks(

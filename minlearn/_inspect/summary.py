@@ -2,9 +2,11 @@
 
 import html
 import textwrap
+from itertools import islice
 
 import numpy as np
 
+from .._auto import constraints
 from .._data.schema import Schema
 from .._model.model import Model
 from .._numerics import Array
@@ -37,24 +39,35 @@ def facts(
         more = f" and {len(names) - _MOST_NAMES:,} more" * (len(names) > _MOST_NAMES)
         if names:
             found.append((heading, ", ".join(names[:_MOST_NAMES]) + more))
+    if schema.spellings:
+        rules = (f"{titles[j]} as {rule}" for j, rule in schema.spellings.items())
+        found.append(("Read from text", "; ".join(islice(rules, _MOST_NAMES))))
     if classes is not None:
         found.append(("Classes", ", ".join(map(str, classes[:_MOST_NAMES]))))
     for number, model in enumerate(models, 1):
         if len(models) > 1:
             found.append(("Model", f"{number} of {len(models)}"))
-        found += _of_model(model, titles[schema.owners])
+        found += _of_model(model, titles[schema.owners], classes)
     if importances is not None:
         leading = np.argsort(-importances, kind="stable")[:_LEADING]
         fractions = (f"{titles[j]} {importances[j]:.0%}" for j in leading)
         found.append(("Leading columns", ", ".join(fractions)))
-    return found
+    return [(heading, printable(text)) for heading, text in found]
 
 
-def _of_model(model: Model, titles: Array) -> list[tuple[str, str]]:
+def printable(text: object) -> str:
+    """Escape what would control a terminal, rather than show in it."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
+def _of_model(model: Model, titles: Array, classes: Array | None) -> list[tuple[str, str]]:
     lines: dict[str, list[str]] = {}
     for each in model.terms:
         for heading, text in each.term.describe(titles).items():
             lines.setdefault(heading, []).append(text)
+    if "Rules" in lines:
+        lines["Rules"] = [f"{constraints.subject(classes)} {lines['Rules'][0]}"]
+    lines |= _rows_used(model, titles)
     lines["Loss"] = [model.link.description]
     report = model.report
     if report:
@@ -65,6 +78,28 @@ def _of_model(model: Model, titles: Array) -> list[tuple[str, str]]:
         way = "in groups" if report.groups else "singly"
         lines["Held-out error"] = [f"{errors}, on {report.n_rows:,} rows left out {way} at fit"]
     return [(heading, "; ".join(dict.fromkeys(texts))) for heading, texts in lines.items()]
+
+
+def _rows_used(model: Model, titles: Array) -> dict[str, list[str]]:
+    """Say which parts have not seen every row."""
+    training = model.training
+    lines = {}
+    if training.is_sampled:
+        lines["Sample"] = [
+            f"the {training.n_fitted:,} rows were too many to hold at once, so the choices, and "
+            "any effects, local fits or fit to their residuals, rest on a random sample of them"
+        ]
+    if training.n_rows > training.n_fitted:
+        stale = (
+            each.term for each in model.terms if each.fixed or not each.term.learns_from_batches
+        )
+        parts = [next(iter(term.describe(titles))).lower() for term in stale]
+        parts = ["the fit on the distances" if part == "route" else part for part in parts]
+        parts = ["the references, the distance and the levels", *dict.fromkeys(parts)]
+        parts += [] if training.recalibrate else ["the error bars"]
+        added = f"{training.n_rows - training.n_fitted:,} further rows"
+        lines["Later batches"] = [f"{added}, which did not update {', nor '.join(parts)}"]
+    return lines
 
 
 def as_text(title: str, lines: list[tuple[str, str]]) -> str:

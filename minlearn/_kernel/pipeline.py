@@ -198,6 +198,8 @@ def finish(
         fitted.neighbors,
         fitted.noise,
         recalibrate=sample.groups is None,
+        n_fitted=len(rows.data),
+        is_sampled=not sample.is_full_data,
     )
     model = calibrate(Model(stage.terms, link, training), rows.data, sample, stage.oof)
     return FitResult(model, fitted, sample, stage.oof)

@@ -259,7 +259,7 @@ class Log(Identity):
     def balance(self, totals: Callable[[], Array]) -> "Log":
         """Make the predictions for the training rows add up to their targets."""
         observed, predicted = totals()
-        return replace(self, factor=np.where(observed > 0, observed / predicted, 1.0))
+        return replace(self, factor=np.where(observed > 0, self.factor * observed / predicted, 1.0))
 
     def errors(self, means: Array, Y: Array, weights: Array) -> dict[str, float]:
         """Return the mean Poisson deviance, and the RMSE."""

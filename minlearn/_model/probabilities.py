@@ -123,8 +123,8 @@ def _cutoffs(P: Array, Y: Array, weights: Array) -> Array:
     """Return probabilities, and the fraction of new rows whose true class would fall below each.
 
     The likeliest class is never ruled out, so its probability counts as more than any (Sadinle, Lei
-    and Wasserman, 2019). A new row may fall before any of the n held out, hence the n + 1. And the model's
-    probabilities differ a little from those that the folds gave, so each cutoff is a little lower.
+    and Wasserman, 2019). A new row may fall before any of the n held out, hence the n + 1. And
+    the model's probabilities differ a little from the folds', so each cutoff is a little lower.
     """
     of_truth = np.where(P.argmax(axis=1) == Y.argmax(axis=1), 2.0, np.sum(P * Y, axis=1))
     order = np.argsort(of_truth, kind="stable")

@@ -36,6 +36,8 @@ class Batch(NamedTuple):
 class Term:
     """One part of a model. Each kind lives in a module of its own, and overrides what it needs."""
 
+    learns_from_batches = True
+
     @property
     def columns(self) -> Array:
         """The columns of X that it reads."""

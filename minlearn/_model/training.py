@@ -24,7 +24,7 @@ class NeighborIndex:
         return cls(basis.on_sample(sample), sample.inverse, sample.rows)
 
 
-@record("training", "sample n_rows ranges neighbors alpha recalibrate")
+@record("training", "sample n_rows ranges neighbors alpha recalibrate n_fitted is_sampled")
 @dataclass(frozen=True)
 class TrainingRows:
     """What explanations, neighbours and later batches need to know of the rows so far."""
@@ -35,3 +35,5 @@ class TrainingRows:
     neighbors: NeighborIndex
     alpha: float  # the noise, in the units of the model's distance
     recalibrate: bool  # False where held-out rows of later batches would not be honest
+    n_fitted: int  # the rows that `fit` had, before any batch
+    is_sampled: bool  # whether those were too many to make the choices on all

@@ -11,12 +11,15 @@ numba's cache misses edits to callees in other files, so compiled code calls onl
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 
 from . import threads
+from .memory import spans
 
 # Costs are counted in multiply-adds.
 _SMALL_JOB = 5e6  # below this, waking threads (or compiling the driver) costs more than it saves
@@ -24,8 +27,24 @@ _SMALL_JOB = 5e6  # below this, waking threads (or compiling the driver) costs m
 _SMALL_JOB_BEFORE_BLAS = 1.2e8
 _LONGEST_CALL = 5e8  # Ctrl-C waits for a compiled call, so each stays short
 
-_HOME_PROCESS = os.getpid()
+# If OpenMP has started before this import, that may have been in a parent process.
+_HOME_PROCESS = None if threads.layer() == "omp" else os.getpid()
 _driver_in_use = threading.Lock()
+
+
+class _Cache(FunctionCache):
+    """numba's cache on disk, which is done without if it is broken or the disk is full."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        with suppress(Exception):
+            return super().load_overload(*arguments)
+        with suppress(OSError):
+            self.flush()
+        return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(*arguments)
 
 
 def _compile(function: Callable[..., Any], **further: bool) -> Any:
@@ -36,10 +55,10 @@ def _compile(function: Callable[..., Any], **further: bool) -> Any:
         "error_model": "numpy",
         "no_cfunc_wrapper": True,
     } | further
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # no folder is writable
-        return numba.njit(**options)(function)
+    dispatcher: Any = numba.njit(**options)(function)
+    with suppress(RuntimeError):  # no folder is writable
+        dispatcher._cache = _Cache(function)
+    return dispatcher
 
 
 def compiled(function: Callable[..., Any]) -> Any:
@@ -79,16 +98,19 @@ def run(
 ) -> None:
     """Call ``loop(start, stop, *inputs, *outputs)`` until all the rows are done."""
     arguments = (*map(frozen, inputs), *outputs)
-    threaded = (
+    step = max(64, int(_LONGEST_CALL / max(row_cost, 1)))
+    is_large = (
         n_rows * row_cost >= (_SMALL_JOB_BEFORE_BLAS if before_blas else _SMALL_JOB)
         and threads.count() > 1
         and not threads.is_worker()
-        and os.getpid() == _HOME_PROCESS
-        and _driver_in_use.acquire(blocking=False)
     )
+    if is_large and os.getpid() != _HOME_PROCESS:  # our own threads are safe anywhere
+        parts = spans(n_rows, min(step, 32 * (n_rows // (64 * threads.count()) + 1)))
+        threads.parallel_map(lambda part: serial(part.start, part.stop, *arguments), parts)
+        return
+    threaded = is_large and _driver_in_use.acquire(blocking=False)
     try:
         loop = parallel if threaded else serial
-        step = max(64, int(_LONGEST_CALL / max(row_cost, 1)))
         for start in range(0, n_rows, step):
             loop(start, min(start + step, n_rows), *arguments)
     finally:

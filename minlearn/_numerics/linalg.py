@@ -217,14 +217,15 @@ def nonnegative(G: Array, b: Array) -> Array:
     """Minimise xᵀGx / 2 − bᵀx over x ≥ 0, for a semidefinite G.
 
     Each round solves for the free entries, and swaps those that break a condition (Júdice and
-    Pires, 1994): all of them while their count falls, and otherwise only the last.
+    Pires, 1994): all of them while their count falls, and otherwise only the last. With
+    thousands of entries it stops early, at a point that is feasible and near the best.
     """
     G = add_to_diagonal(G.copy(), 1e-8 * G.diagonal() + 1e-300)
     free = b > 0
     x = np.zeros(len(b))
     fewest = len(b) + 1
     patience = 0
-    for _ in range(5 * len(b)):
+    for _ in range(min(5 * len(b), max(8, int(_LONGEST_CALL // max(len(b), 1) ** 3)))):
         x[:] = 0.0
         if free.any():
             x[free] = solve(shifted_cholesky(G[free][:, free]), b[free, None])[:, 0]

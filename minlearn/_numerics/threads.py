@@ -8,8 +8,9 @@ the heavy calls release the GIL. Jobs are short, so that Ctrl-C waits only for t
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent import futures
 from contextlib import contextmanager
+from functools import partial
 from typing import TypeVar
 
 import numba
@@ -35,13 +36,18 @@ def is_worker() -> bool:
     return threading.current_thread().name.startswith(_WORKER)
 
 
+def layer() -> str | None:
+    """Name the library behind numba's threads, if those have started."""
+    try:
+        return numba.threading_layer()
+    except ValueError:
+        return None
+
+
 def count() -> int:
     """Return the number of threads to use, which follows ``numba.set_num_threads``."""
-    try:
-        numba.threading_layer()
-    except ValueError:  # nothing has set it, and asking would start numba's pool
-        return numba.config.NUMBA_NUM_THREADS
-    return numba.get_num_threads()
+    # Asking numba would start its pool.
+    return numba.get_num_threads() if layer() else numba.config.NUMBA_NUM_THREADS
 
 
 @contextmanager
@@ -62,23 +68,39 @@ def one_blas_thread(wanted: bool = True) -> Iterator[None]:
             _restorers.pop()()
 
 
+def _can_start() -> bool:
+    return not is_worker() and threading.main_thread().is_alive()
+
+
 def parallel_map(
     function: Callable[[Job], Result], jobs: Iterable[Job], worthwhile: bool = True
 ) -> list[Result]:
     """Return ``[function(job) for job in jobs]``, using all the cores if that is `worthwhile`."""
     jobs = list(jobs)
     n_threads = min(count(), len(jobs), _MOST_THREADS)
-    if n_threads < 2 or not worthwhile or is_worker():
+    if n_threads < 2 or not worthwhile or not _can_start():
         return list(map(function, jobs))
-    with one_blas_thread(), ThreadPoolExecutor(n_threads, _WORKER) as pool:
-        return list(pool.map(function, jobs))
+    pool = futures.ThreadPoolExecutor(n_threads, _WORKER)
+    with one_blas_thread():
+        try:
+            return [wait() for wait in [_start(pool, partial(function, job)) for job in jobs]]
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _start(pool: futures.Executor, function: Callable[[], Result]) -> Callable[[], Result]:
+    """Return what waits for a job. Once the main thread has returned, pools take no more."""
+    try:
+        return pool.submit(function).result
+    except RuntimeError:
+        return function
 
 
 def submit(function: Callable[[], Result], worthwhile: bool) -> Callable[[], Result]:
     """Start a job of a second or two, to fill the cores' idle moments. Return what waits for it."""
-    if count() < 2 or not worthwhile or is_worker():
+    if count() < 2 or not worthwhile or not _can_start():
         return function
-    pool = ThreadPoolExecutor(1, _WORKER)
-    job = pool.submit(function)
+    pool = futures.ThreadPoolExecutor(1, _WORKER)
+    wait = _start(pool, function)
     pool.shutdown(wait=False)  # after an error or Ctrl-C it runs out unwatched
-    return job.result
+    return wait

@@ -196,7 +196,7 @@ def test_every_level_counts(rng):
 @pytest.mark.parametrize("n_classes", [pytest.param(2, marks=pytest.mark.slow), 3])
 @pytest.mark.parametrize("n_references", ["auto", pytest.param(40, marks=pytest.mark.slow)])
 def test_a_rare_class_is_not_lost(monkeypatch, n_classes, n_references):
-    monkeypatch.setattr(local, "MOST_ROWS", 1)
+    monkeypatch.setattr(limits, "MOST_ROWS", 1)
     monkeypatch.setattr(limits, "SAMPLE_ROWS", 3000)
     X, y = problem(n_rows=300_000)
     y = np.where(np.arange(len(y)) % 15_000, (y > 0) * (n_classes - 2), 9)

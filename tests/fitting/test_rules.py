@@ -1,5 +1,7 @@
 """The log link, monotone rules, limits on interactions, and trends."""
 
+import warnings
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import minlearn as ml
+from minlearn._data import limits
 
 pytestmark = compiled
 
@@ -163,6 +166,11 @@ def test_rules_that_cannot_be_kept(rng, given, message):
         ml.MLMRegressor(**given).fit(*policies(rng, 40)[:2])
 
 
+def test_too_many_rules_are_refused(rng):
+    with pytest.raises(ValueError, match="301 columns, and the limit is 300"):
+        ml.MLMRegressor(monotonic_cst=[1] * 301).fit(rng.random((30, 301)), rng.random(30))
+
+
 def test_a_rule_needs_one_output(rng):
     X, y = easy(40)
     with pytest.raises(ValueError, match="one target or two classes"):
@@ -227,3 +235,99 @@ def test_strong_seasons_do_not_hide_a_trend(rng):
     y = 0.1 * t + 30 * np.sin(t * np.pi / 6) - 100 + 0.2 * rng.normal(size=130)
     model = ml.MLMRegressor().fit(months[:94], y[:94])
     assert np.abs(model.predict(months[94:]) - y[94:]).mean() < 1
+
+
+def test_a_rule_that_the_data_contradicts_is_named(rng):
+    X = pd.DataFrame({"debt": rng.random(500), "age": rng.random(500)})
+    y = np.where(rng.random(500) < X.debt, "bad", "good")
+    with pytest.warns(UserWarning, match=r"probability of 'good' never falls with .*'debt'"):
+        model = ml.MLMClassifier(monotonic_cst={"debt": 1}).fit(X, y)
+    assert "probability of 'good' never falls with debt" in model.summary()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        ml.MLMClassifier(monotonic_cst={"debt": -1, "age": 1}).fit(X, y)
+
+
+@pytest.mark.parametrize("rule", [{"monotonic_cst": [1, 0]}, {"interaction_cst": "pairwise"}])
+def test_neighbours_and_intervals_see_a_ruled_column(rng, rule):
+    X = np.c_[rng.uniform(30, 200, 600), rng.random(600)]
+    y = X[:, 0] * (1 + 0.1 * rng.normal(size=600)) + 20 * X[:, 1]
+    model = ml.MLMRegressor(**rule).fit(X, y)
+    close(X[model.kneighbors([[40, 0.5]])[1], 0], 40, 10)
+    low, high = model.predict_interval([[40, 0.5], [190, 0.5]])
+    assert (high - low)[1] > 2.5 * (high - low)[0]
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "poisson"])
+def test_every_level_has_a_factor_of_its_own(rng, loss):
+    code, x = rng.integers(300, size=5000), rng.random(5000)
+    X, y = np.c_[code, x], np.exp(rng.normal(size=300)[code] / 2 + x / 4) + rng.random(5000) / 10
+    model = ml.MLMRegressor(interaction_cst="no_interactions", categorical_features=[0], loss=loss)
+    assert model.fit(X[:4000], y[:4000]).score(X[4000:], y[4000:]) > 0.96
+
+
+@pytest.mark.parametrize("most", [10**6, 3000])
+def test_every_row_counts_under_a_rule_or_the_summary_says_so(monkeypatch, most):
+    monkeypatch.setattr(limits, "SAMPLE_ROWS", 2000)
+    monkeypatch.setattr(limits, "MOST_ROWS", most)
+    X, y = easy(6000)
+    model = ml.MLMRegressor(20, monotonic_cst=[0, 1, 0]).fit(X, y)
+    assert ("random sample" in " ".join(model.summary().split())) == (most < 6000)
+    assert (abs(model.predict(X).mean() - y.mean()) < 1e-4) == (most > 6000)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@settings(max_examples=14)
+@given(
+    seed=st.integers(0, 10**6),
+    mix=st.sets(
+        st.sampled_from(
+            ["rule", "pairs", "weights", "groups", "date", "text", "counts", "batch", "file"]
+        )
+    ),
+)
+def test_features_keep_their_promises_in_any_mix(seed, mix, tmp_path_factory):
+    rng, n = np.random.default_rng(seed), 1100
+    X = pd.DataFrame({"area": rng.uniform(1, 3, n), "town": rng.choice(list("ABC"), n)})
+    mean = X.area.to_numpy() ** 2 + 2 * (X.town == "A").to_numpy()
+    if "date" in mix:
+        days = pd.Timestamp("2020") + pd.to_timedelta(rng.integers(900, size=n), "D")
+        X["day"] = days.strftime("%d.%m.%Y")
+    if "text" in mix:
+        is_new, words = rng.random(n) < 0.3, ["a", "flat", "by", "the", "old", "town", "park"]
+        X["note"] = [" ".join([*rng.choice(words, 6), "new" * int(flag)]) for flag in is_new]
+        mean += 2 * is_new
+    y = (
+        rng.poisson(4 * mean)
+        if "counts" in mix
+        else 4 * mean + np.sqrt(4 * mean) * rng.normal(size=n)
+    )
+    model = ml.MLMRegressor(
+        monotonic_cst={"area": 1} if "rule" in mix else None,
+        interaction_cst="pairwise" if "pairs" in mix else None,
+        loss="poisson" if "counts" in mix else "auto",
+    )
+    weights = rng.integers(4, size=400) if "weights" in mix else None
+    model.fit(X[:400], y[:400], weights, groups=np.arange(400) // 2 if "groups" in mix else None)
+    if "counts" in mix:
+        close(np.average(model.predict(X[:400]) - y[:400], weights=weights), 0, 0.3)
+    if "batch" in mix:
+        assert "Later batches" in model.partial_fit(X[400:600], y[400:600]).summary()
+    new, truth = X[600:], y[600:]
+    if "file" in mix:
+        expected, path = model.predict_interval(new), tmp_path_factory.mktemp("mix") / "model"
+        ml.save(model, path)
+        model = ml.load(path)
+        close(model.predict_interval(new), expected, 0)
+
+    assert np.mean((model.predict(new) - 4 * mean[600:]) ** 2) < 0.06 * np.var(4 * mean)
+    close(coverage(model, new, truth), 0.9, 0.08)
+    assert (
+        np.abs(X.area.to_numpy()[model.kneighbors(new[:40], 1)[1][:, 0]] - new.area[:40]).mean()
+        < 0.25
+    )
+    reasons = model.explain(new[:2])
+    close(reasons.base_values + reasons.values.sum(axis=1), model.predict(new[:2]), 1e-6)
+    if "rule" in mix:
+        line = new.iloc[[0] * 50].assign(area=np.linspace(0, 5, 50))
+        assert np.diff(model.predict(line)).min() > -1e-9

@@ -49,7 +49,7 @@ def test_every_form_of_a_table(Model, tmp_path):
         with_cell(Decimal(X[5, 1])), np.asfortranarray(X), X.repeat(2, 0)[::2], read_only(X),
         np.load(tmp_path / "X.npy", mmap_mode="r"), np.ma.array(X), sparse.csr_matrix(X),
         sparse.coo_array(X), frame, frame.astype({"age": "Int64", "mass": "Float32"}),
-        frame.astype({"size": "category"}), pl.DataFrame(X, schema=NAMES),
+        pl.DataFrame(X, schema=NAMES),
     ]  # fmt: skip
     original = X.copy()
     expected = outputs(quick(Model).fit(X, Y), X)
@@ -103,7 +103,7 @@ def test_only_supervised_models_take_text_and_gaps(bad, message):
         (pd.DataFrame(with_cell(np.inf), columns=NAMES), "inf.* at row 5, column 1 .'mass'"),
         (sparse.csc_matrix(with_cell(np.inf, float)), "inf.* at row 5, column 1"),
         (with_cell(1e200, float), "too large.* at row 5, column 1. Rescale"),
-        (with_cell("1,5").tolist(), "text .'1,5'. at row 5, column 1"),
+        (with_cell("1 or 5").tolist(), "text .'1 or 5'. at row 5"),
         (X + 1j, "Complex"),
         (pd.DataFrame(X + 1j), "Complex"),
         (X[:, 0], "must be 2-D"),

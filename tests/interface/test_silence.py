@@ -46,10 +46,38 @@ def test_far_targets_without_one_are_named(rng):
     X, y = easy(600)
     with pytest.warns(UserWarning, match="y is -25 at row 7, .* kept"):
         ml.MLMRegressor(50).fit(X, np.where(np.arange(600) == 7, -25, y))
-    slips = np.where(np.arange(600) % 100 == 7, 1000 * np.abs(y) + 500, y)
-    with pytest.warns(UserWarning, match="row 7 .and like it in 5 more.*left out"):
-        assert ml.MLMRegressor().fit(X, slips).score(X, y) > 0.98
-    assert ml.MLMRegressor(alpha=[1e-3]).fit(X, slips).predict(X[[7]]) > 100  # the remedy
+
+
+@compiled
+@each([ml.MLMRegressor, ml.RLSRegressor, ml.KMeansRLSRegressor])
+@pytest.mark.parametrize("n_far", [1, 8])
+def test_far_targets_count_in_the_mean_and_steer_nothing(Model, n_far):
+    (X, y), (new, truth) = easy(800), easy(500, 1)
+    wild = np.where(np.arange(800) < n_far, 5000, 100 + y)
+    with pytest.warns(UserWarning, match="y is 5000 at row 0.* kept"):
+        model = Model().fit(X, wild)
+    close(model.predict(new).mean(), wild.mean(), 0.3)
+    assert np.corrcoef(model.predict(new), truth)[0, 1] > 0.99
+    close(coverage(model, new, 100 + truth), 0.9, 0.05)
+    assert model.kneighbors(X[:1], 1)[1] == 0
+    assert "Outliers of y" in model.summary()
+
+
+@compiled
+@pytest.mark.parametrize("code", [-99, -999, 9999, 999.9, np.float32(-9999.99)])
+@pytest.mark.parametrize("alpha", ["auto", 0.1])
+def test_a_code_for_a_missing_target_is_an_error(code, alpha):
+    X, y = easy(120)
+    model = ml.RLSRegressor(alpha=alpha).fit(X[:60], y[:60])
+    before = model.predict(X)
+    for n_coded, n_rows in ((1, 60), (20, 60), (1, 1)):
+        coded = np.where(np.arange(n_rows) < n_coded, code, y[60:][:n_rows])
+        for job in (model.partial_fit, model.calibrate, model.fit)[: 2 + (n_rows > 1)]:
+            with pytest.raises(ValueError, match=r"y is -?[9.]+ at row 0.*code for a missing"):
+                job(X[60:][:n_rows], coded)
+    close(model.predict(X), before, 0)
+    prices = np.r_[999, 400 + 100 * y[1:]]
+    assert model.fit(X, prices).score(X, prices) > 0.7
 
 
 @compiled
@@ -79,23 +107,13 @@ def test_far_levels_stay_apart(rng):
 
 
 @pytest.mark.parametrize(
-    "form", ["{:.0f}kg", "{:.0f} months", "EUR {:.1f}", "USD {:.0f}", "{:.0f} m2", "R$ {:.0f}"]
-)
-def test_quantities_held_as_text(form, rng):
-    y = rng.uniform(40, 120, 300)
-    X = column([form.format(value) for value in y])
-    with pytest.raises(ValueError, match=r"column 0 \('a'\).*looks like numbers.*without units"):
-        plain().fit(X, y)
-    assert plain(categorical_features=["a"]).fit(X, y).n_references_ == X.a.nunique()
-
-
-@pytest.mark.parametrize(
     "levels",
     [
         ["<30", "30-60", ">60"],
         ["≤ 1.5", "1.5 to 2.5", "> 2.5"],
         ["0", "1", "2", "3-5"],
-        ["36 months", "60 months"],
+        ["< 1 year", "1 year", "2 years", "3 years", "10+ years"],
+        ["01234", *map(str, range(20_000, 20_020))],
         [f"store {i}" for i in range(40)],
         [f"{i}{seat}" for i in range(8) for seat in "ABCDEF"],
         [f"20{i:02}-{i + 1:02}" for i in range(5, 19)],
@@ -150,9 +168,9 @@ def test_rows_in_another_order():
     model = plain().fit(X, y.loc[X.index])
     assert model.score(X, y.loc[X.index].to_numpy()) > 0.95
     for job in (model.score, model.calibrate, model.partial_fit, model.fit):
-        with pytest.warns(UserWarning, match=r"same index labels in another order.*y.loc\[X.index"):
+        with pytest.raises(ValueError, match=r"same index labels in another order.*y.loc\[X.index"):
             job(X, y)
-    with pytest.warns(UserWarning, match="X and sample_weight"):
+    with pytest.raises(ValueError, match="X and sample_weight"):
         model.fit(X, y.to_numpy(), y**2)
 
 
@@ -266,8 +284,11 @@ def test_records():
     model, records = plain().fit(X, y), X[X.columns[::-1]].assign(note="x").to_dict("records")
     close(model.predict(records), model.predict(X))
     close(plain().fit(X.to_dict("records"), y).predict(X), model.predict(X))
-    with pytest.raises(ValueError, match=r"missing:\n- id"):
-        model.predict([{"area": 800, "town": "A"}])
+    short = {"area": 800, "town": "A"}
+    with pytest.warns(UserWarning, match="'id'. has missing values"):
+        close(model.predict([short]), model.predict([short, *records])[:1])
+    with pytest.raises(ValueError, match=r"unseen.*\n- size"):
+        model.predict([{"size": 800}])
     with pytest.raises(ValueError, match=r"Pass \[X\] for one row"):
         model.predict(records[0])
 
@@ -282,7 +303,7 @@ def test_remedies_work():
     with pytest.raises(ValueError, match=r"- area\nAdd the missing columns"):
         model.predict(X.drop(columns="area"))
     with pytest.raises(ValueError, match=r"y has text.*to_numeric.*classifier"):
-        plain().fit(X, y.astype(str))
+        plain().fit(X, X.town)
     close(plain().fit(X, pd.to_numeric(y.astype(str))).predict(X), model.predict(X))
     with pytest.raises(AttributeError, match=r"no loo_predictions_.*cross_val_predict"):
         _ = model.loo_predictions_
@@ -353,8 +374,8 @@ def test_calibrate_checks_as_fit_does():
         model.calibrate(X[y < 2] + 0.01, y[y < 2])
     assert not hasattr(model, "loo_proba_")
     X, y = easy(60)
-    with pytest.warns(UserWarning, match="y is -999 at row 5"):
-        plain(alpha="auto").fit(X, y).calibrate(X + 0.1, np.where(np.arange(60) == 5, -999, y))
+    with pytest.warns(UserWarning, match="y is -800 at row 5"):
+        plain(alpha="auto").fit(X, y).calibrate(X + 0.1, np.where(np.arange(60) == 5, -800, y))
     K, Y = np.exp(-ml.pairwise_distances(X)), np.c_[y, X[:, 0]]
     model = ml.RLSRegressor("precomputed", alpha_per_target=True).fit(K[:30, :30], Y[:30])
     close(coverage(model.calibrate(K[30:, :30], Y[30:]), K[30:, :30], Y[30:], 0.8), 0.8, 0.15)
@@ -378,8 +399,7 @@ def test_clean_tables_raise_no_warning(data_folder, most):
             model = (ml.MLMClassifier if classes else ml.MLMRegressor)().fit(X[:cut], y[:cut])
             model.predict(X[cut : cut + 2000])
         noisy += [f"{path.name}: {each.message}" for each in caught]
-    # Some tables have a column that cannot be used as it is: dates such as 1/2/2011, or an ID.
-    unusable = ["'dteday'", "'product'"]
+    unusable = ["'product'"]  # an ID
     if most < 1000:  # so few rows cannot show that these IDs recur
         unusable += [f"({name!r}) is left" for name in ("MGR_ID", "s", "tailnum")]
     assert [line for line in noisy if not any(name in line for name in unusable)] == []

@@ -93,12 +93,9 @@ def test_new_rows(Model):
     for odd in ({"tenure": "boat"}, {"lift": None}, dict.fromkeys(frame.columns)):
         assert np.abs(outputs(model, frame.assign(**odd))).max() < 2 * np.abs(expected).max()
     for odd, message in [
-        ({"size": "?"}, r"text \('\?'\) at row 0, column 0 \('size'\), which held numbers"),
-        (
-            {"day": "1/2/2024"},
-            r"text \('1/2/2024'\) at row 0, column 2 \('day'\), which held dates",
-        ),
-        ({"day": 5}, "a number.*which held dates"),
+        ({"size": "1,234"}, r"\('size'\) has text \('1,234'\) at row 0.*unlike the numbers"),
+        ({"day": "1/2/2024"}, r"\('day'\) has text \('1/2/2024'\) at row 0.*unlike the dates"),
+        ({"day": 5, "size": "big"}, r"(?s)'size'.*'day'. has a number"),
     ]:
         with pytest.raises(ValueError, match=message):
             model.predict(frame.assign(**odd))
@@ -120,14 +117,15 @@ def test_numeric_codes(Model, rng, tmp_path):
         y > 0 if Model in CLASSIFIERS else y,
     )
     text = pd.DataFrame({"x": x, "code": [None if c != c else f"c{c:.1f}" for c in X[:, 1]]})
-    expected = outputs(Model().fit(text, y), text)
+    method = "predict_proba" if Model in CLASSIFIERS else "predict"
+    expected = getattr(Model().fit(text, y), method)(text)
     np.save(tmp_path / "X.npy", X)
     for form, named in [
         (np.load(tmp_path / "X.npy", mmap_mode="r"), [False, True]),
         (da.from_array(X, (70, -1)), [1]),
         (pd.DataFrame(X, columns=["x", "code"]), ["code"]),
     ]:
-        close(outputs(Model(categorical_features=named).fit(form, y), X), expected, 1e-6)
+        close(getattr(Model(categorical_features=named).fit(form, y), method)(X), expected, 1e-6)
 
 
 @pytest.mark.parametrize(
@@ -154,23 +152,17 @@ def test_tables_from_csv_files():
         saved(frame, {"sep": ";", "decimal": ","}, sep=";", decimal=","),
         saved(padded),
         saved(frame, date_format="%Y-%m-%d %H:%M:%S"),
+        *(saved(frame, na_rep=marker) for marker in ("?", "-", "unknown", "n.a.")),
+        saved(frame, {"sep": ";"}, sep=";", decimal=",", date_format="%d.%m.%Y"),
+        saved(frame, float_format="$%.2f", date_format="%m/%d/%y"),
+        saved(frame, float_format="%.1f%%", date_format="%B %d, %Y"),
     ):
         close(quick(ml.RLSRegressor).fit(table, y).predict(table), expected)
-    for table, message in [
-        (saved(frame, na_rep="?"), r"text \('\?'\) at row 3, column 0 \('size'\).*na_values"),
-        (saved(frame, na_rep="-"), r"text \('-'\) at row 3, column 0"),
-        (saved(frame, {"sep": ";"}, sep=";", decimal=","), r"text \('\d+,\d'\) at row 0, column 0"),
-        (saved(frame, float_format="$%.2f"), r"text \('\$[\d.]+'\) at row 0, column 0"),
-        (saved(frame, float_format="%.1f%%"), r"text \('[\d.]+%'\) at row 0, column 0"),
-        (saved(frame.assign(size=1), na_rep="unknown"), r"at row 6, column 2 \('day'\).*dates"),
-    ]:
-        with pytest.raises(ValueError, match=message):
-            quick(ml.RLSRegressor).fit(table, y)
     table = saved(frame.drop(columns="day").round(-1), na_rep="?")
     assert quick(ml.RLSRegressor, categorical_features=["size"]).fit(table, y).score(table, y) > 0.8
 
 
-@pytest.mark.parametrize("spelling", ["name {}", "{0}/3/2024"])
+@pytest.mark.parametrize("spelling", ["name {}", "{0}/x/2024"])
 def test_text_that_never_repeats_is_left_out(spelling):
     frame, y = homes(n=28)
     extra = frame.assign(who=[spelling.format(i + 1) for i in range(28)])
@@ -180,22 +172,9 @@ def test_text_that_never_repeats_is_left_out(spelling):
     assert model.feature_importances_[4] == 0
 
 
-@pytest.mark.parametrize("spelling", ["%d.%m.%Y", "%m/%d/%y", "%Y/%m/%d", "%d %b %Y", "%B %d, %Y"])
-def test_local_dates_that_repeat_get_a_warning(spelling):
-    frame, y = homes(n=200)
-    with pytest.warns(UserWarning, match=r"column 2 \('day'\) looks like dates"):
-        quick(ml.RLSRegressor).fit(saved(frame, date_format=spelling), y)
-
-
 def test_accents_have_one_spelling():
     model = quick(ml.RLSRegressor).fit([["caf\u00e9"], ["tea"]] * 9, [0, 1] * 9)
     close(model.predict([["cafe\u0301"]]), model.predict([["caf\u00e9"]]), 0)
-
-
-def test_levels_that_differ_in_case_are_kept():
-    with pytest.warns(UserWarning, match="differ only in case, such as 'Rent' and 'rent'"):
-        model = quick(ml.RLSRegressor).fit([["rent"], ["Rent"]] * 9, [0, 1] * 9)
-    close(model.predict([["rent"], ["Rent"]]), [0, 1], 0.05)
 
 
 @compiled
@@ -224,15 +203,6 @@ def test_a_wild_cell_and_a_row_number(Model):
     assert (
         Model().fit(np.c_[X, range(200)], y).score(np.c_[new, 10**5 + np.arange(999)], truth) > 0.9
     )
-
-
-@compiled
-@each(REGRESSORS)
-def test_a_slip_in_the_target(Model):
-    X = np.linspace(0, 6, 100)[:, None]
-    with pytest.warns(UserWarning, match="y is -999 at row 50"):
-        model = Model().fit(X, np.where(np.arange(100) == 50, -999, np.sin(X[:, 0])))
-    close(model.predict([[1.57], [4.71]]), [1, -1], 0.05)
 
 
 @compiled

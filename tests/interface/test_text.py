@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +7,7 @@ from helpers import close, compiled
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import minlearn as ml
-from minlearn._data.text import Vocabulary, is_prose
+from minlearn._data.text import Vocabulary, is_prose, split
 
 pytestmark = compiled
 FILLER = "the parcel came on a day when it was quite what we had been told to expect"
@@ -56,3 +58,31 @@ def test_words_are_used_saved_and_explained(rng, Model, tmp_path):
 )
 def test_names_and_ids_are_not_prose(form, prose):
     assert is_prose([form.format(i) for i in range(50)]) == prose
+
+
+@pytest.mark.parametrize("Model", [ml.MLMRegressor, ml.RLSRegressor])
+def test_one_telling_word_is_not_lost(rng, Model):
+    words = ["".join(word) for word in itertools.product("bcdfgh", "aeiou", "klmnprst", "aeiou")]
+    damaged = rng.random(1500) < 0.08
+    notes = [" ".join([*rng.choice(words, 25), "damaged" * int(flag)]) for flag in damaged]
+    X, y = pd.DataFrame({"note": notes}), 4 * damaged + 0.3 * rng.normal(size=1500)
+    assert Model().fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) > 0.85
+
+
+def test_lists_of_tags(rng):
+    tags = np.array(["pool", "lift", "air con", "garden", "garage", "cellar", "view", "oven"])
+    has = rng.random((700, 8)) < 0.4
+    X = pd.DataFrame({"extras": ["|".join(tags[row]) for row in has]})
+    y = has @ rng.normal(size=8) + 0.1 * rng.normal(size=700)
+    assert ml.MLMRegressor().fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.96
+
+
+def test_words_of_other_scripts(rng):
+    assert split("किताब अच्छी है, 很好", "words") == ["किताब", "अच्छी", "है", "很", "好"]
+    liked = rng.random(300) < 0.5
+    texts = [
+        "".join([*rng.choice(list("我们今天买了这个东西很快到家"), 6), "坏好"[int(k)]])
+        for k in liked
+    ]
+    X = pd.DataFrame({"review": texts})
+    assert ml.MLMClassifier().fit(X[:200], liked[:200]).score(X[200:], liked[200:]) > 0.9

@@ -205,3 +205,48 @@ def test_an_interrupted_fit_changes_nothing():
             print(np.array_equal(model.predict(X), expected), model.n_references_)
     """
     assert python(SETUP + code) == "True 300"
+
+
+def test_a_thread_that_outlives_the_main_one():
+    code = """
+        import threading
+        def serve():
+            threading.main_thread().join()
+            print(minlearn.MLMRegressor().fit(X[:300], X[:300, 0]).predict(X).shape)
+        threading.Thread(target=serve).start()
+    """
+    assert python(SETUP + code, NUMBA_NUM_THREADS="2") == "(6000,)"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_that_imports_minlearn_after_a_fork():
+    code = """
+        import os, signal, numba, numpy as np
+        numba.njit(lambda x: (x + 1).sum(), parallel=True)(np.ones(9))
+        if not os.fork():
+            signal.alarm(60)
+            import minlearn
+            X = np.random.default_rng(0).normal(size=(3000, 4))
+            found = minlearn.pairwise_distances(X)[-1]
+            print(np.allclose(found, np.linalg.norm(X - X[-1], axis=1)), flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert python(code, NUMBA_NUM_THREADS="2") == "True"
+
+
+def test_a_broken_cache_or_a_full_disk_is_done_without(tmp_path):
+    code = """
+        import pathlib, os, numpy as np
+        from numba.core import caching
+        from minlearn._numerics import dispatch, distances
+        fresh = lambda: dispatch.compiled(distances.decay.py_func)(0.0)
+        print(fresh())
+        for index in pathlib.Path(os.environ["NUMBA_CACHE_DIR"]).rglob("*.nbi"):
+            index.write_bytes(b"broken")
+        def full(*_):
+            raise OSError(28, "No space left on device")
+        caching.IndexDataCacheFile._open_for_write = full
+        print(fresh())
+    """
+    assert python(code, NUMBA_CACHE_DIR=str(tmp_path)).split() == ["1.0", "1.0"]

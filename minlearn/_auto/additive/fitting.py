@@ -6,6 +6,7 @@ the rest.
 """
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from ..constraints import Constraints
 from ..cross_fitting import Folds
 from ..thresholds import is_among
 from . import target_encoding
+from .model import AdditiveModel
 from .problem import AdditiveProblem
 
 _MOST_CLASSES = 20  # each costs a fit
@@ -64,7 +66,7 @@ def fit(
     own = encode(sample, kinds, used[-1], rules.signs)
     few_classes = link.is_regression or sample.Y.shape[1] <= limits.FEW_CLASSES
     pairs = rules.interactions == "pairwise" or (few_classes and not rules.interactions)
-    problem = AdditiveProblem.of(sample, link, own + jumps[-1], rules.signs)
+    problem = AdditiveProblem.of(sample, link, own + jumps[-1], rules)
     plan = problem.plan
     folds = folds.of_units(sample, plan.units)
     stages = []
@@ -74,13 +76,19 @@ def fit(
     stage = folds.merged(stages)
     oof = stage.oof
     stage = replace(stage, oof=oof * problem.unit + problem.center)
-    if pairs:
+    if pairs or rules.interactions:
         response, curvature = link.loss.working_response(problem.Y, oof)
         free = np.unique(own.source[rules.signs[own.source] == 0])
         weights = problem.weights * curvature
-        stage += target_encoding.fit(plan, response - oof, weights, folds, free, problem.unit)
+        residuals = response - oof
+        stage += target_encoding.fit(plan, residuals, weights, folds, free, pairs, problem.unit)
     stage = replace(stage, oof=plan.by_row(stage.oof, sample))
     return stage.moved(0 if link.loss.is_quadratic else link.response(sample.Y[:1]).shape[1])
+
+
+def contradicted(stage: Stage) -> tuple[int, ...]:
+    """Return the ruled columns that the data ran against, in a stage that `fit` gave."""
+    return cast(AdditiveModel, stage.terms[0].term).contradicted
 
 
 def blend(distances: Stage, additive: Stage, link: Link, sample: Sample) -> Stage:

@@ -30,6 +30,7 @@ class AdditiveModel(Term):
     signs: Array  # (axes,) of the monotone rules
     loss: str
     strengths: Array  # (blocks, solves) of the penalty, for later batches
+    contradicted: tuple[int, ...] = ()  # columns whose rules the data ran against; not saved
 
     @property
     def _axis_columns(self) -> Array:

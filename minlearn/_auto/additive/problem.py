@@ -14,6 +14,7 @@ from ..._model.losses import Loss
 from ..._model.tables import GAMBasis, Knots
 from ..._numerics import Array, threads
 from .. import constraints
+from ..constraints import Constraints
 from . import interactions
 from .model import AdditiveModel, solves
 
@@ -25,6 +26,7 @@ _KNOTS = 4, 24
 _ALL_KNOTS = 500
 _LEVELS = 4, 100
 _ALL_LEVELS = 800
+_LEVELS_ALONE = 500  # where no distance tells the rarer levels apart
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,10 @@ class AdditiveProblem:
     _sides: dict[int, tuple[Knots, Array]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, sample: Sample, link: Link, features: Features, signs: Array) -> "AdditiveProblem":
-        """Take every unit of a sample, and lay the knots. There is a sign for each column."""
+    def of(
+        cls, sample: Sample, link: Link, features: Features, rules: Constraints
+    ) -> "AdditiveProblem":
+        """Take every unit of a sample, and lay the knots."""
         plan = CVPlan.of(sample)
         Y = plan.units.mean(link.loss_response)
         weights = plan.units.weights
@@ -60,9 +64,12 @@ class AdditiveProblem:
         one = float(capped(plan.removed).mean())
         V = features(plan.units.X)
         # A flag for a missing value has no place in the order.
-        signs = signs[features.source] * np.isin(features.kind, (NUMBER, ASINH))
+        signs = rules.signs[features.source] * np.isin(features.kind, (NUMBER, ASINH))
         rare = features(sample.X[sampling.rare(sample)]) if len(V) > _FIRST_ROWS else V[:0]
-        axes = _lay_knots(np.r_[rare, V[-_FIRST_ROWS:]], features.kind == CODE, signs != 0)
+        most_levels = _LEVELS_ALONE if rules.interactions else _LEVELS[1]
+        axes = _lay_knots(
+            np.r_[rare, V[-_FIRST_ROWS:]], features.kind == CODE, signs != 0, most_levels
+        )
         Y = (Y - center) / unit
         return cls(plan, link.loss, Y, center, unit, weights / one, one, features, V, signs, axes)
 
@@ -77,6 +84,10 @@ class AdditiveProblem:
         steps = self._rounds(basis, few, start, np.empty((0, len(self.unit))), _FIRST_ROUNDS)
 
         values = np.hstack([step.values for step in steps])
+        columns = self.features.source[[axis.feature for axis in basis.axes]]
+        against = constraints.contradicted(
+            steps[0], self._axis_signs(basis), columns, self.loss.has_dispersion
+        )
         scores = basis.read(basis.positions(V), values)
         if pairs:
             basis = interactions.with_pairs(basis, values, V[few], steps, scores[few], self._side)
@@ -93,7 +104,9 @@ class AdditiveProblem:
         values = np.hstack(each) * self.unit
         values[0] += self.center
         strengths = np.column_stack([step.strengths for step in steps]) * self.row_weight
-        model = AdditiveModel(self.features, basis, values, signs, self.loss.name, strengths)
+        model = AdditiveModel(
+            self.features, basis, values, signs, self.loss.name, strengths, tuple(against)
+        )
         return model, np.hstack(oof)
 
     def _axis_signs(self, basis: GAMBasis) -> Array:
@@ -122,12 +135,12 @@ class AdditiveProblem:
         return threads.parallel_map(solve, enumerate(solves(self.loss, len(self.unit))))
 
 
-def _lay_knots(V: Array, is_code: Array, ruled: Array) -> list[Knots]:
+def _lay_knots(V: Array, is_code: Array, ruled: Array, most_levels: int) -> list[Knots]:
     """Share the cells among the features."""
     graded = np.any((V.min(axis=0) < V) & (V.max(axis=0) > V), axis=0)  # a flag has only two cells
     most = _ALL_KNOTS / max(np.sum(graded & ~is_code), 1)
     # Few rows get few knots. But a ruled number has no distance to add detail, and cannot wiggle.
     knots = np.where(ruled, most, min(most, len(V) ** 0.5 / 3)).clip(*_KNOTS)
-    levels = np.clip(_ALL_LEVELS / max(is_code.sum(), 1), *_LEVELS)
+    levels = np.clip(_ALL_LEVELS / max(is_code.sum(), 1), _LEVELS[0], most_levels)
     counts = np.where(is_code, levels, knots).astype(int)
     return [Knots.of(V, j, bool(is_code[j]), count) for j, count in enumerate(counts)]

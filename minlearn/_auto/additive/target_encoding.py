@@ -31,6 +31,8 @@ _LEAST_WEIGHT = 0.02  # a term with less is not worth its size
 def level_keys(X: Array, columns: Array) -> Array:
     """Return a number for each row's level in one or two columns. Complex ones sort as pairs."""
     values = np.nan_to_num(X[:, columns], nan=1e300)
+    is_fraction = values % 1 != 0
+    values[is_fraction] = values[is_fraction].astype(np.float32)  # as new rows may hold them
     return values[:, 0] if len(columns) == 1 else values[:, 0] + 1j * values[:, 1]
 
 
@@ -42,6 +44,8 @@ class TargetEncoding(Term):
     source: Array
     keys: Array  # rising
     means: Array  # (levels, outputs)
+
+    learns_from_batches = False
 
     @property
     def columns(self) -> Array:
@@ -60,8 +64,9 @@ class TargetEncoding(Term):
 
 
 def fit(
-    plan: CVPlan, residuals: Array, weights: Array, folds: Folds, columns: Array, unit: Array
-) -> Stage:
+    plan: CVPlan, residuals: Array, weights: Array, folds: Folds, columns: Array, pairs: bool,
+    unit: Array,
+) -> Stage:  # fmt: skip
     """Fit the units' out-of-fold residuals, which are given in this `unit`."""
     X = plan.units.X
     weights = weights / weights.mean()
@@ -70,7 +75,7 @@ def fit(
     screened = np.flatnonzero(folds.seen[-1])[-_SCREENED_ROWS:]
     seen = np.array(folds.seen)[:, screened]
     R = (residuals[:, :4] * weights[:, None])[screened]
-    candidates = _candidates(R, {j: code[screened] for j, code in codes.items()}, seen)
+    candidates = _candidates(R, {j: code[screened] for j, code in codes.items()}, seen, pairs)
 
     @cache
     def encoded(source: tuple[int, ...]) -> tuple[TargetEncoding, Array]:
@@ -94,7 +99,9 @@ def fit(
     return folds.merged(map(stacked, candidates, folds.seen))
 
 
-def _candidates(R: Array, codes: dict[int, Array], seen: Array) -> list[list[tuple[int, ...]]]:
+def _candidates(
+    R: Array, codes: dict[int, Array], seen: Array, pairs: bool
+) -> list[list[tuple[int, ...]]]:
     """For each mask of rows, list the columns and pairs whose levels hold residuals alike."""
     squares = linalg.squared_norms(R)
     values = np.vstack([np.ones(len(R)), squares, squares**2, R.T])
@@ -115,7 +122,8 @@ def _candidates(R: Array, codes: dict[int, Array], seen: Array) -> list[list[tup
         return products.sum(axis=1) / np.sqrt(variances.sum(axis=1) + 1e-9)
 
     scores: dict[tuple[int, ...], Array] = {(j,): likeness(codes[j]) for j in codes}
-    for a, b in itertools.combinations(sorted(codes, key=counts.__getitem__)[:_PAIRED_COLUMNS], 2):
+    paired = sorted(codes, key=counts.__getitem__)[:_PAIRED_COLUMNS] if pairs else []
+    for a, b in itertools.combinations(paired, 2):
         # Hashing merges a few of a large pair's levels, which is much quicker than sorting them.
         scores[a, b] = likeness((codes[a] * counts[b] + codes[b]) % (4 * len(R) + 1))
     sources = list(scores)

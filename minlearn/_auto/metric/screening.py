@@ -17,6 +17,10 @@ def screen_columns(features: Features, sample: Sample, seen: Array) -> Array:
     """Mark the categories, and the columns that matter alone or in a product; all, if not wide."""
     if len(np.unique(features.source)) <= limits.WEIGHTED_COLUMNS:
         return np.ones(sample.X.shape[1], dtype=bool)
+    used = np.zeros(sample.X.shape[1], dtype=bool)
+    used[features.source[: features.n_codes]] = True
+    if features.n_codes == len(features.source):
+        return used
     rows = sample.where(seen).last(max(limits.SAMPLE_ENTRIES // len(features.source), _FEWEST_ROWS))
     U = dense(features(rows.X)[:, features.n_codes :])
     Y = rows.mean()
@@ -25,8 +29,6 @@ def screen_columns(features: Features, sample: Sample, seen: Array) -> Array:
     chosen = _forwards(U, Y)
     for residuals in Y.T[: int(_PRODUCT_WORK / (len(U) * U.shape[1] ** 2))][:4]:
         chosen += _in_products(U, residuals)
-    used = np.zeros(sample.X.shape[1], dtype=bool)
-    used[features.source[: features.n_codes]] = True
     used[features.source[features.n_codes :][chosen]] = True
     return used
 

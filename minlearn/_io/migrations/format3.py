@@ -26,9 +26,10 @@ def migrate(content: Fields) -> Fields:
         name for name in ("references_", "cluster_centers_") if attributes.get(name, 0) is None
     ]
     for vocabulary in state["schema"]["texts"].values():
-        vocabulary["type"] = "vocabulary"
+        vocabulary |= {"type": "vocabulary", "splitting": "letters"}
     state |= {
-        "columns": state["schema"],
+        "columns": state["schema"] | {"spellings": {}},
+        "target_spellings": {},
         "rows": models[0]["expansion"]["basis"]["rows"] if shown else None,
         "shown": shown,
         "models": [
@@ -184,7 +185,12 @@ def _tables(ramps: Fields, intercept: Array, coef: Array) -> Fields:
 
 def _term(old: Fields, basis: Fields) -> Fields:
     if old["record"] == "level effects":
-        return old | {"type": "lookup", "source": np.array(old["columns"]), "means": old["effects"]}
+        parts = np.array([old["keys"].real, old["keys"].imag])  # fractions are now float32
+        parts[parts % 1 != 0] = parts[parts % 1 != 0].astype(np.float32)
+        keys = parts[0] + 1j * parts[1] if len(old["columns"]) > 1 else parts[0]
+        order = np.argsort(keys, kind="stable")
+        lookup = {"type": "lookup", "source": np.array(old["columns"])}
+        return lookup | {"keys": keys[order], "means": old["effects"][order]}
     if old["record"] == "leaves":
         basis = basis | {"rows": None, "points": old["Z"]}
         return old | {"type": "local", "basis": basis, "kernel": _kernel(old["kernel"])}
@@ -272,4 +278,6 @@ def _training(
         "ranges": ranges | {"n_missing": ranges["gaps"].astype(int)},
         "neighbors": {"basis": basis, "inverse": kept["place"], "positions": kept["rows"]},
         "alpha": old["expansion"]["alpha"],
+        "n_fitted": history["n_rows"],
+        "is_sampled": False,
     }
