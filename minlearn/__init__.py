@@ -8,9 +8,9 @@ from ._estimators.kmeans_rls import KMeansRLSClassifier, KMeansRLSRegressor
 from ._estimators.laplacian_rls import LapRLSClassifier, LapRLSRegressor
 from ._estimators.mlm import MLMClassifier, MLMRegressor
 from ._estimators.rls import RLSClassifier, RLSRegressor
-from ._estimators.saving import load, save
+from ._estimators.saving import load, save, to_onnx
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "Effect",
@@ -30,4 +30,5 @@ __all__ = [
     "pairwise_distances",
     "plot_effects",
     "save",
+    "to_onnx",
 ]

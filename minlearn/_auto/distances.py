@@ -105,4 +105,4 @@ def for_neighbors(
     neighbors = NeighborIndex.of(problem.basis, searched)
     alphas = list(settings.alphas.values[:1] or [metric.alpha])
     nothing = Stage((), sample.Y[:, :0])
-    return KernelFit(nothing, problem, alphas, neighbors, metric.alpha, problem.exact, chosen)
+    return KernelFit(nothing, problem, alphas, neighbors, metric.alpha, chosen)

@@ -77,6 +77,11 @@ class LocalExperts(Term):
         """The columns of X that it reads."""
         return self.basis.features.source
 
+    @property
+    def references(self) -> Basis:
+        """The rows from whose distances it is computed."""
+        return self.basis
+
     def __call__(self, X: Array) -> Array:
         """Return the blended answers of the leaves that each row falls in."""
         return self._blend(self.basis.features(X))

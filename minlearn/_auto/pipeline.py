@@ -11,12 +11,13 @@ from .._kernel.pipeline import FitResult, finish
 from .._kernel.settings import Settings, TrainingSet
 from .._model.terms import Stage
 from .._numerics import threads
-from . import distances, frequencies, local, outliers, skew, thresholds, trend
+from . import distances, frequencies, local, outliers, skew, thresholds
 from .additive import fitting as additive
 from .constraints import Constraints
 from .cross_fitting import Folds
 from .metric import learning
 from .metric.training import MetricTrainingSet
+from .time import backtest
 
 _SIDE_JOB_ROWS = 50_000  # with more, the additive model has work for all the cores
 
@@ -129,12 +130,16 @@ def fit_automatic(
         corrected = joined(fitted.stage + corrections)
         stage = corrected if local.earn_their_place(stage, corrected, link, sample) else stage
 
-    # 9. Say what happens beyond the data: bounds on the target, and a trend for each date.
-    if is_bounded:
-        stage += trend.fit(sample, link, settings.kinds, used[-1], constraints.signs)
-
-    # 10. Calibrate the link, and the probabilities or the intervals.
+    # 9. Calibrate the link, and the probabilities or the intervals.
     result = finish(rows, settings, fitted, stage, link)
+
+    # 10. Backtest, to say what happens after the last time.
+    if settings.time is not None:
+        with threads.one_blas_thread():
+            model = backtest.with_trends(
+                result.model, sample, settings.time, settings.kinds, constraints.signs
+            )
+        result = result._replace(model=model)
     result = far.restored(result, data) if far else result
     if constraints.any:
         constraints.warn_of(additive.contradicted(additive_model()))

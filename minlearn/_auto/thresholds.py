@@ -52,7 +52,7 @@ def jump_features(sample: Sample, kinds: Array, link: Link) -> Features:
         codes[:] = means[level] * (len(levels) <= _MOST_LEVELS)
     order = np.argsort(V, axis=1, kind="stable")
     n_values = 1 + np.count_nonzero(np.diff(np.take_along_axis(V, order, axis=1)), axis=1)
-    graded = (features.kind == NUMBER) & (kinds[features.source] == "number")
+    graded = (features.kind == NUMBER) & np.isin(kinds[features.source], ("number", "time"))
     graded &= n_values >= _FEWEST_VALUES
 
     jumps: dict[tuple[int, float], tuple[float, float]] = {}

@@ -145,7 +145,7 @@ def _content(
     n_cells = counts.total()
     varied = len(levels) > max(min(_SELDOM_REPEATED * n_cells, 100), _ENOUGH_CELLS)
     splitting = "words" if varied and is_prose(levels) else "tags" if is_list(levels) else ""
-    if splitting and (vocabulary := Vocabulary.learn(levels, splitting)):
+    if splitting and (vocabulary := Vocabulary.learn(levels, splitting, counts)):
         return Content("text", vocabulary=vocabulary)
     if declared:
         return Content("category", levels)

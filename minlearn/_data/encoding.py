@@ -36,7 +36,7 @@ from .sample import Sample
 
 _MOST_LEVELS = 100  # the commonest get an indicator, so memory never goes as rows × levels
 _NO_LEVEL = -(2.0**53)  # the code of a missing value, which no real code will equal
-_MARGIN = 0.1  # of the training range; a little beyond it, numbers go flat
+MARGIN = 0.1  # of the training range; a little beyond it, numbers go flat
 _BULK = 0.9  # of a column's distinct values
 _SEPARATION = 10  # values beyond an empty stretch so many times as wide as the bulk are outliers
 _DAY = 86400.0
@@ -60,7 +60,8 @@ def encode(sample: Sample, kinds: Array, scaling: str | None, codes: bool = Fals
     V = np.where(missing[:, numeric], fill, X[:, numeric])
     numbers = Features.of(numeric, fill=fill)
     if scaling == "robust":
-        numbers = _robust(numbers, V, capped(weights), _MARGIN * (kinds[numeric] != "date"))
+        is_time = np.isin(kinds[numeric], ("date", "time"))  # a trend takes over at its very end
+        numbers = _robust(numbers, V, capped(weights), MARGIN * ~is_time, is_time)
     elif scaling == "like units":  # a graph's penalty holds a fit down only where there are rows
         numbers = _in_like_units(_robust(numbers, V, capped(weights), 0.0))
     elif scaling or "date" in kinds:
@@ -87,13 +88,19 @@ def _medians(X: Array) -> Array:
     return np.nan_to_num(rising[(known - 1) // 2, np.arange(X.shape[1])])
 
 
-def _robust(numbers: Features, V: Array, weights: Array, margin: Array | float) -> Features:
+def _robust(
+    numbers: Features,
+    V: Array,
+    weights: Array,
+    margin: Array | float,
+    is_time: Array | bool = False,
+) -> Features:
     """Standardise so that no few values, now or later, can take over the distance.
 
     Outliers are pulled in. Where there are several, a further feature tells them apart.
     """
     rising = np.sort(V, axis=0)
-    low, high = np.reshape([_robust_range(column) for column in rising.T], (-1, 2)).T
+    low, high = np.reshape([robust_range(column) for column in rising.T], (-1, 2)).T
     deviation = moments(V.clip(low, high), weights)[1]
     # Halfway to the range, so that a column which is seldom anything but zero does not tower.
     gain = reciprocal(np.sqrt(deviation) * np.sqrt((high - low) / 5))
@@ -104,13 +111,14 @@ def _robust(numbers: Features, V: Array, weights: Array, margin: Array | float) 
     fewest = np.where((body > 0) & (high - low > _SEPARATION * body), max(len(V) // 100, 2), 2)
     for edge, end, outlying in ((low, rising[0], low > V), (high, rising[-1], high < V)):
         at = np.flatnonzero(np.count_nonzero(outlying, axis=0) >= fewest)
+        edge = np.where(is_time, (edge + end) / 2, edge)  # or next year would be a placeholder
         fields = {"low": np.minimum(edge, end), "high": np.maximum(edge, end), "center": edge}
         fields |= {"gain": gain, "weight": reciprocal(np.arcsinh(np.abs(end - edge) * gain))}
         features += Features.of(numbers.source, ASINH, fill=numbers.fill, **fields)[at]
     return features
 
 
-def _robust_range(rising: Array) -> tuple[float, float]:
+def robust_range(rising: Array) -> tuple[float, float]:
     """Return a column's ends, short of any values that lie far apart from most of the others.
 
     Each value counts once, so a placeholder is one of a few, however many rows hold it.
@@ -135,6 +143,11 @@ def _in_like_units(features: Features) -> Features:
     if not len(ranges) or ranges.max() >= 3 * np.quantile(ranges, 0.25, method="lower"):
         return features
     return replace(features, gain=np.where(varies, np.median(features.gain[varies]), features.gain))
+
+
+def as_levels(codes: Array) -> Array:
+    """Return a feature's codes as the column has them, with NaN for the missing value."""
+    return np.where(codes == _NO_LEVEL, np.nan, codes)
 
 
 def indicators(column: int, codes: Array, weight: float = 1.0) -> Features:

@@ -112,7 +112,10 @@ RULES = {
     | _list_of(_whole(0), "an array of row numbers"),
     "scaling": one_of("auto", None, "standard", "learned"),
     "solver": AUTO | SOLVER,
+    "time_feature": one_of(None)
+    | Rule(lambda v: isinstance(v, (str, Integral)), "'auto', or a column's name or position"),
     "tol": _NOT_NEGATIVE,
+    "training_rows": _FLAG,
     "transform": one_of(None, "default", "pandas", "polars"),
     "unlabeled": one_of(None) | Rule(np.isscalar, "'auto', or the label that marks such rows"),
     "verbose": _FLAG | _whole(0),

@@ -48,7 +48,7 @@ class ColumnRanges(Cached):
         return self.low >= self.high
 
     @cached
-    def _far(self) -> tuple[Array, Array]:
+    def far(self) -> tuple[Array, Array]:
         """A whole range beyond either end; or, for a size that is never small, half the least."""
         low, high = np.nan_to_num([self.low, self.high], posinf=1e300, neginf=-1e300)
         below = np.where(20 * low > high, np.maximum(low / 2, 2 * low - high), 2 * low - high)
@@ -60,7 +60,7 @@ class ColumnRanges(Cached):
 
         Only the `ranged` columns can have far values.
         """
-        below, above = self._far
+        below, above = self.far
         return ranged & ((below > X) | (above < X)) | np.isnan(X) & (self.n_missing == 0)
 
     def outside(self, X: Array) -> Array:

@@ -4,10 +4,12 @@ This is latent semantic analysis (Deerwester and others, 1990). A word counts by
 often a text has it, times the log of how rare it is among the texts.
 """
 
+import itertools
 import re
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -64,7 +66,7 @@ def is_prose(texts: list[str]) -> bool:
     return len(words) >= (_PHRASE if lower else _SENTENCE) * len(some)
 
 
-@record("vocabulary", "words rarities components splitting")
+@record("vocabulary", "words rarities components splitting counts")
 @dataclass(frozen=True)
 class Vocabulary(Cached):
     """The words that recur, and what each adds to a text's components."""
@@ -73,31 +75,48 @@ class Vocabulary(Cached):
     rarities: Array  # (words,)
     components: Array  # (words, components)
     splitting: str  # as `split` takes it
+    counts: Array  # (words,) of the rows that have each, at least
 
     @classmethod
-    def learn(cls, texts: list[str], splitting: str = "words") -> "Vocabulary | None":
-        """Learn from distinct texts, unless they share no words."""
+    def learn(
+        cls, texts: list[str], splitting: str = "words", sizes: Mapping[str, int] | None = None
+    ) -> "Vocabulary | None":
+        """Learn from distinct texts, each in so many rows, unless they share no words."""
         texts = texts[:: len(texts) // _LEARNING_TEXTS + 1]
-        counts = Counter(word for text in texts for word in set(split(text, splitting)))
+        counts: Counter[str] = Counter()
+        in_rows: Counter[str] = Counter()
+        for text in texts:
+            own = set(split(text, splitting))
+            counts.update(own)
+            in_rows.update(dict.fromkeys(own, sizes[text] if sizes else 1))
         words = sorted((w for w in counts if counts[w] > 1), key=lambda w: (-counts[w], w))
         words = words[:_MOST_WORDS]
         if not words:
             return None
         rarities = 1 + np.log((1 + len(texts)) / (1 + np.array([counts[w] for w in words])))
+        n_rows = np.array([in_rows[word] for word in words])
+        vocabulary = cls(" ".join(words), rarities, np.empty(0), splitting, n_rows)
         if splitting == "tags" and len(words) <= _COMPONENTS:
-            return cls(" ".join(words), rarities, np.eye(len(words), dtype=np.float32), splitting)
-        A = cls(" ".join(words), rarities, np.empty(0), splitting).tf_idf(texts)
+            return replace(vocabulary, components=np.eye(len(words), dtype=np.float32))
+        A = vocabulary.tf_idf(texts)
         count = min(_COMPONENTS, len(texts) // _TEXTS_PER_COMPONENT)
         # A random start and a few powers find the leading directions (Halko and others, 2011).
         axes = np.random.default_rng(0).normal(size=(2 * count, len(words)))
         for _ in range(6):
             values, axes = linalg.principal_axes((A.T @ (A @ axes.T)).T)
         axes = axes[values > 1e-9 * values[0]][:count]
-        return cls(" ".join(words), rarities, axes.T.astype(np.float32), splitting)
+        return replace(vocabulary, components=axes.T.astype(np.float32))
+
+    def without_rare(self, fewest: int) -> "Vocabulary":
+        """Leave out the words that fewer rows have."""
+        kept = self.counts >= fewest
+        words = " ".join(itertools.compress(self.words.split(" "), kept))
+        parts = self.rarities[kept], self.components[kept], self.splitting, self.counts[kept]
+        return Vocabulary(words, *parts)
 
     @cached
     def _index(self) -> dict[str, int]:
-        return {word: index for index, word in enumerate(self.words.split(" "))}
+        return {word: index for index, word in enumerate(self.words.split())}
 
     def tf_idf(self, texts: list[str]) -> sparse.csr_array:
         """Return a row for each text. It has length 1, but for tags, whose effects add."""

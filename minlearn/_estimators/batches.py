@@ -30,6 +30,11 @@ def _add_batch(
 ) -> Self:
     if not model.__sklearn_is_fitted__():
         return model._fit(model._job(X, y, sample_weight, classes=classes), model._run)
+    if model._state.models[0].training.is_compact:
+        raise ValueError(
+            "A compact model cannot learn further, since it keeps neither training rows nor their "
+            "sums. Call partial_fit on the full model, and compact that again."
+        )
     data = model._further_rows(X, y, sample_weight, classes)
     state = model._state
     state.drift.check_batch(data, model._target.classes)

@@ -49,6 +49,15 @@ _ENTRIES = {
             The seed of every random choice.
         verbose : bool, default=False
             Whether to show progress, the choices made, and the validation error.""",
+    "time_feature": """
+        time_feature : "auto", str, int or None, default="auto"
+            The column along which new rows will come later. The model backtests itself on its
+            latest times, carries each series' trend on beyond them, and widens its intervals
+            there. ``"auto"`` finds a date, or whole years in a column such as ``year``; among
+            several, the one that orders the rows. With an explicit `alpha` it finds none.""",
+    "time_feature_": """
+        time_feature_ : str, int or None
+            The time column that was taken.""",
     "class_weight": """
         class_weight : None, "balanced" or dict, default=None
             Multiplies each row's weight. ``"balanced"`` gives all classes the same total.""",

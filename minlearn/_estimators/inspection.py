@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _EXPLAINED_ROWS = 256  # between reports of progress
+_MOST_MEASURED = 30  # columns of a wide table, whose importances are measured in full
 _LEADING = 6  # columns that are plotted unasked
 
 
@@ -203,10 +204,16 @@ class InspectionMixin(Estimator):
                 "features."
             )
         n_kept = len(np.unique(index.positions))
+        if not n_kept:
+            raise ValueError(
+                "kneighbors needs training rows, and this model holds none: it is compact, or was "
+                "saved without them. Ask the full model, or save that with training_rows=True."
+            )
         if n_neighbors > n_kept:
             raise ValueError(
                 f"n_neighbors is {n_neighbors}, but the model knows the positions of only {n_kept} "
-                "training rows. Ask for fewer, or fit it again with more references."
+                "training rows. Ask for fewer, fit it again with more references, or save it "
+                "with training_rows=True."
             )
         found = map_rows(partial(nearest, index, n_neighbors), self._check_for_drift(X))
         return found[:, 0], found[:, 1].astype(np.intp)
@@ -218,13 +225,16 @@ class InspectionMixin(Estimator):
         It is the mean squared change when that column alone is taken from another row. The shares
         sum to 1. They are computed when asked for, on a few hundred training rows.
         """
+        return self._importances(_MOST_MEASURED)
+
+    def _importances(self, most: int) -> Array:
         state = self._with_columns("feature_importances_", AttributeError)
-        return np.mean([importances(model, state.schema.owners) for model in state.models], axis=0)
+        return np.mean([importances(m, state.schema.owners, most) for m in state.models], axis=0)
 
     def summary(self) -> str:
         """Say how the columns were read, what was fitted, how well, and which columns lead.
 
-        A notebook shows the same for a fitted model. It costs what `feature_importances_` does.
+        A notebook shows the same for a fitted model. It costs under 10,000 predictions.
 
         Returns
         -------
@@ -240,7 +250,7 @@ class InspectionMixin(Estimator):
 
     def _facts(self) -> list[tuple[str, str]]:
         state = self._state
-        leading = None if state.precomputed else self.feature_importances_
+        leading = None if state.precomputed else self._importances(summary.LEADING)
         return summary.facts(state.schema, state.attributes.get("classes_"), state.models, leading)
 
     def _repr_html_(self) -> str:

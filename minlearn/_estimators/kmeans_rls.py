@@ -64,6 +64,7 @@ class _KMeansRLS(Supervised):
 
 
 @_documented
+@dataclass(eq=False, repr=False, kw_only=True)
 class KMeansRLSRegressor(IncrementalRegressor, _KMeansRLS):
     """A small Gaussian network for regression: k-means centres, and an RLS output layer.
 
@@ -73,9 +74,11 @@ class KMeansRLSRegressor(IncrementalRegressor, _KMeansRLS):
     Parameters
     ----------
     {kmeans_rls}
+    {time_feature}
 
     Attributes
     ----------
+    {time_feature_}
     {kmeans_rls_attributes}
 
     Examples
@@ -86,6 +89,8 @@ class KMeansRLSRegressor(IncrementalRegressor, _KMeansRLS):
     >>> model.score(X[400:], y[400:]) > 0.9
     True
     """
+
+    time_feature: str | int | None = "auto"
 
 
 @_documented

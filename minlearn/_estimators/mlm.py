@@ -216,9 +216,11 @@ class MLMRegressor(IncrementalRegressor, _MLM):
         Predictions are then positive, and add up to the training rows' total. For a rate, pass
         ``y=count / exposure, sample_weight=exposure``. ``"auto"`` takes it for one skewed target
         that is a count or is often 0, unless the distance or `alpha` is explicit.
+    {time_feature}
 
     Attributes
     ----------
+    {time_feature_}
     loss_ : str
         The loss that was used.
     {mlm_attributes}
@@ -241,6 +243,7 @@ class MLMRegressor(IncrementalRegressor, _MLM):
     """
 
     loss: str = "auto"
+    time_feature: str | int | None = "auto"
 
     def _data(
         self,

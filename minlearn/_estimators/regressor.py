@@ -75,7 +75,7 @@ class RegressorMixin(Supervised):
         data = Data(X, Y, weights)
         models = self._state.models if known else ()
         for j, part in enumerate(data.by_target(len(models) or 1)):
-            past = models[j].training.sample.Y if models else np.empty((0, Y.shape[1]))
+            past = models[j].training.targets if models else np.empty((0, Y.shape[1]))
             outliers.check(part, past, warns=isinstance(self.alpha, str))
         return data, target
 

@@ -83,9 +83,11 @@ class RLSRegressor(IncrementalRegressor, KernelModel):
     alpha_per_target : bool, default=False
         Whether each target chooses its own λ, at a shared γ, as in scikit-learn's ``RidgeCV``.
         `alpha_` is then an array, and each target costs a solve of its own.
+    {time_feature}
 
     Attributes
     ----------
+    {time_feature_}
     gamma_ : float or None
         The γ that was used, on the scaled features; None if the kernel has none.
     {attributes}
@@ -100,6 +102,7 @@ class RLSRegressor(IncrementalRegressor, KernelModel):
     """
 
     alpha_per_target: bool = False
+    time_feature: str | int | None = "auto"
 
     def _run(self, job: Job, alpha_per_target: bool = False) -> tuple[list[FitResult], Attributes]:
         fits, attributes = super()._run(job, self.alpha_per_target)

@@ -1,17 +1,23 @@
-"""Saving and loading estimators."""
+"""Saving, loading and exporting estimators."""
 
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._data.parameters import check_parameters
 from .._io import archive, format4, migrations
 from .._io.archive import FilePath
-from .base import Estimator
+from .._io.onnx import export
+from .base import Estimator, FittedState
 from .kmeans import KMeans
 from .kmeans_rls import KMeansRLSClassifier, KMeansRLSRegressor
 from .laplacian_rls import LapRLSClassifier, LapRLSRegressor
 from .mlm import MLMClassifier, MLMRegressor
 from .rls import RLSClassifier, RLSRegressor
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 _ESTIMATORS: dict[str, Any] = {
     cls.__name__: cls
@@ -22,11 +28,12 @@ _ESTIMATORS: dict[str, Any] = {
 }  # fmt: skip
 
 
-def save(model: Estimator, path: FilePath) -> None:
+def save(model: Estimator, path: FilePath, *, training_rows: bool = False) -> None:
     """Write a fitted estimator to one ``.npz`` file of arrays and JSON.
 
-    The file is replaced in one step, so a failed save leaves the old one whole. It holds the
-    references, and other training rows too: treat it as you would the data.
+    The file is replaced in one step, so a failed save leaves the old one whole. A new one can be
+    read only by its owner. It holds the training rows from which predictions are computed, which
+    for a default MLM are most or all; a `compact` model has none.
 
     Parameters
     ----------
@@ -34,6 +41,8 @@ def save(model: Estimator, path: FilePath) -> None:
         Any fitted minlearn estimator whose kernel is not a callable.
     path : str or path
         Used as given; no suffix is added.
+    training_rows : bool, default=False
+        Whether to keep the model's other training rows too, for ``kneighbors`` to search.
 
     Examples
     --------
@@ -45,17 +54,78 @@ def save(model: Estimator, path: FilePath) -> None:
     ...     load(pathlib.Path(folder, "model.npz"))
     MLMRegressor()
     """
+    check_parameters({"training_rows": training_rows})
+    _finished(model, "save(model, path)")
+    hasattr(model, "loo_predictions_")  # a large fit works these out only when asked
+    state = model._state if training_rows else _without_spare_rows(model._state)
+    content = {"class": type(model).__name__, "params": model.get_params()}
+    archive.write(path, format4.VERSION, content | format4.to_records(state))
+
+
+def _finished(model: Estimator, caller: str) -> FittedState:
+    """Return the state of one of our own estimators, with its error bars learned."""
     name = type(model).__name__
     if _ESTIMATORS.get(name) is not type(model):
         raise TypeError(
-            f"save(model, path) takes one of minlearn's own estimators, not a {name}. For a "
-            "pipeline or a subclass, use pickle or joblib."
+            f"{caller} takes one of minlearn's own estimators, not a {name}. For a pipeline or a "
+            "subclass, use pickle or joblib."
         )
     for part in model._state.models:
         if part.uncertainty:
             part.uncertainty.learn()
-    content = {"class": name, "params": model.get_params()} | format4.to_records(model._state)
-    archive.write(path, format4.VERSION, content)
+    return model._state
+
+
+def _without_spare_rows(state: FittedState) -> FittedState:
+    models = tuple(replace(m, training=m.training.without_spare_rows()) for m in state.models)
+    if state.rows is None or any(t.term.references for m in models for t in m.terms):
+        return replace(state, models=models)
+    return replace(state, models=models, rows=state.rows[:0])  # no term measures distances
+
+
+def to_onnx(model: Estimator, *, level: float = 0.9, training_rows: bool = False) -> "ModelProto":
+    """Write a fitted model as an ONNX graph of standard operators, in float64.
+
+    The graph has a 1-D input for each column that is used, under its name: strings for a category,
+    with ``""`` for a missing value; and doubles for numbers, with NaN, and for dates, in seconds
+    since 1970. A model of a plain array has one input, ``X``. The outputs are ``prediction``,
+    ``lower`` and ``upper``; or ``label`` and ``probabilities``. This needs the ``onnx`` extra, and
+    costs some hundreds of predictions for each column.
+
+    Parameters
+    ----------
+    model : estimator
+        A regressor or classifier, without free text, a callable kernel or multilateration.
+    level : float, default=0.9
+        The share of targets that ``lower`` and ``upper`` are to cover.
+    training_rows : bool, default=False
+        Whether the graph may hold training rows. If not, pass ``model.compact()``.
+
+    Returns
+    -------
+    onnx.ModelProto
+
+    Examples
+    --------
+    >>> from minlearn import MLMRegressor, datasets, to_onnx
+    >>> graph = to_onnx(MLMRegressor().fit(*datasets.make_smoothed_parity(200)).compact()).graph
+    >>> [value.name for value in (*graph.input, *graph.output)]
+    ['X', 'prediction', 'lower', 'upper']
+    """
+    check_parameters({"level": level, "training_rows": training_rows})
+    state = _without_spare_rows(_finished(model, "to_onnx"))
+    if not state.models:
+        raise TypeError("to_onnx takes a regressor or a classifier, not KMeans.")
+    content = format4.to_records(state)
+    export.check(content["state"])
+    n_rows = max(part.training.n_needed for part in state.models)
+    if n_rows and not training_rows:
+        raise ValueError(
+            f"The graph would hold {n_rows:,} training rows. Pass model.compact(), which holds "
+            "none; or allow them, with training_rows=True."
+        )
+    is_regression = state.models[0].link.is_regression
+    return export.graph(content, level, state.drift.effects() if is_regression else None)
 
 
 def load(path: FilePath) -> Any:

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from .._auto import compact
 from .._auto.pipeline import fit_automatic
+from .._auto.time.columns import find_time
 from .._data import arrays, frames, labels, limits, pairwise
 from .._data.data import Data, map_rows
 from .._data.lazy import AnyArray
-from .._data.parameters import check_parameters
+from .._data.parameters import AUTO, COUNT, check_parameters, unless_auto
 from .._data.sample import Sample
 from .._data.spelling import Spelling
 from .._kernel.pipeline import FitResult, fit_kernel
@@ -25,6 +27,7 @@ from .._model.calibration import calibrate_on, check_unseen
 from .._model.links import Identity, Link
 from .._model.model import Model
 from .._model.probabilities import Softmax
+from .._model.stand_ins import CELL_ROWS
 from .._numerics import Array
 from .._progress import report, showing_progress
 from .base import FittedState, TableLike
@@ -35,6 +38,7 @@ Alpha: TypeAlias = Any  # "auto", a number, or any sequence of numbers
 Attributes = dict[str, Any]
 # A classifier's attributes that new probabilities would make stale.
 _FOLLOW_THE_LINK = "loo_predictions_", "loo_proba_", "transduction_"
+_OF_EACH_ROW = *_FOLLOW_THE_LINK, "unreached_", "references_"
 
 
 class TargetSpec(NamedTuple):
@@ -128,7 +132,31 @@ class Supervised(InspectionMixin):
             link = Softmax(bool(target.shape), tuned, log_odds=tuned, class_weights=target.weights)
         find_gamma = bool(auto_gamma and kernel and kernel.gamma)
         kinds = job.state.schema.kinds
-        return Settings(link, kernel, alphas, scaling, kinds=kinds, find_gamma=find_gamma, **rest)
+        settings = Settings(
+            link, kernel, alphas, scaling, kinds=kinds, find_gamma=find_gamma, **rest
+        )
+        return self._with_time(job, settings) if link.is_regression else settings
+
+    def _with_time(self, job: Job, settings: Settings) -> Settings:
+        """Find the time column. A trend needs a model that goes flat beyond the data."""
+        asked = getattr(self, "time_feature", "auto")
+        kernel = settings.kernel
+        goes_flat = settings.is_automatic and (kernel is None or kernel.norm is not None)
+        if asked not in ("auto", None) and not goes_flat:
+            raise ValueError(
+                "time_feature needs scaling='auto' or 'learned', and a kernel that depends on "
+                "distance, with gamma='auto'. Leave those at their defaults, or pass None."
+            )
+        schema = job.state.schema
+        is_wanted = goes_flat and (asked != "auto" or not settings.alphas.values)
+        column = find_time(asked, schema, job.data) if is_wanted else None
+        if hasattr(self, "time_feature"):
+            is_named = column is not None and "feature_names_in_" in job.state.attributes
+            job.state.attributes["time_feature_"] = (
+                schema.names[column or 0] if is_named else column
+            )
+        is_time = (np.arange(len(schema.kinds)) == column) & (schema.kinds == "number")
+        return replace(settings, time=column, kinds=np.where(is_time, "time", schema.kinds))
 
     def fit(
         self: Self,
@@ -210,8 +238,8 @@ class Supervised(InspectionMixin):
     def calibrate(self: Self, X: TableLike, y: TableLike, sample_weight: TableLike = None) -> Self:
         """Refit only the intervals or probabilities, on rows that the model has not seen.
 
-        Use it when new rows will differ from the training rows as these do: for rows in time
-        order, pass the latest. A classifier's `predict` follows its new probabilities, and the
+        Use it when new rows will differ from the training rows as these do: for a classifier
+        of rows in time order, pass the latest. A classifier's `predict` follows its new probabilities, and the
         attributes that came from the old ones are removed. If this fails, the model stays as it
         was. It costs what predicting these rows does.
 
@@ -245,6 +273,59 @@ class Supervised(InspectionMixin):
         check_unseen(models[0], samples[0])
         stale = () if classes is None else _FOLLOW_THE_LINK
         return self._with_models(tuple(map(calibrate_on, models, samples)), stale)
+
+    def compact(self: Self, n_references: str | int = "auto") -> Self:
+        """Return a new estimator that holds no training row and no target.
+
+        Its distances are to centres, each of five rows or more, and are fitted to this model's
+        answers. Levels and words that fewer than five rows have are left out. It predicts, with
+        intervals or sets of its own, and explains; but it has no `kneighbors` or `partial_fit`.
+        With K centres it costs O(K³), which is less than the fit did. It loses little on noisy
+        data, and much on many rows without noise. It is not differential privacy.
+
+        Parameters
+        ----------
+        n_references : "auto" or int, default="auto"
+            The most centres. ``"auto"`` is as many as this model has references, up to 1,000.
+
+        Returns
+        -------
+        estimator
+
+        Examples
+        --------
+        >>> from minlearn import MLMRegressor, datasets
+        >>> X, y = datasets.make_smoothed_parity(600)
+        >>> small = MLMRegressor().fit(X[:400], y[:400]).compact()
+        >>> small.n_references_, small.score(X[400:], y[400:]) > 0.9
+        (80, True)
+        """
+        check_parameters({"n_references": n_references}, {"n_references": AUTO | COUNT})
+        state = self._with_columns("compact")
+        if callable(getattr(self, "kernel", None)):
+            raise ValueError("compact needs a named kernel, since a callable may hold anything.")
+        X = compact.known_rows(state.models[0])
+        if len(X) < CELL_ROWS:
+            raise ValueError(f"compact needs {CELL_ROWS} training rows or more, for one centre.")
+        count = unless_auto(n_references, int)
+        models = tuple(compact.compact(model, state.schema, X, count) for model in state.models)
+        schema = compact.without_rare_names(state.schema, compact.common_levels(X))
+        basis = models[0].terms[0].term.references
+        rows = X[:0] if basis is None or basis.rows is None else basis.rows
+        attributes = {k: v for k, v in state.attributes.items() if k not in _OF_EACH_ROW}
+        attributes |= {
+            name: len(rows) for name in ("n_references_", "n_clusters_") if name in attributes
+        }
+        if "solver_" in attributes:
+            ends = np.hstack(
+                [[m.training.targets.min(0), m.training.targets.max(0)] for m in models]
+            )
+            points = np.eye(ends.shape[1]) if self._target.is_one_hot else ends
+            attributes |= {"solver_": "mean", "output_references_": points}
+        small = type(self)(**copy.deepcopy(self.get_params()))
+        state = replace(state, attributes=attributes, schema=schema, models=models, refits=())
+        small._adopt(replace(state, shown=self._row_attributes, rows=rows))
+        return small
 
     def _with_models(self: Self, models: tuple[Model, ...], stale: tuple[str, ...]) -> Self:
         kept = {name: value for name, value in self._state.attributes.items() if name not in stale}

@@ -34,11 +34,18 @@ class DriftCheck:
     def _effect(self, column: int) -> Array:
         """Return each output's mean squared change when the column is swapped, and its variance."""
         if column not in self._effects:
-            X = self.models[0].training.sample.X[-limits.INSPECTION_ROWS :]
+            X = self.models[0].training.background.X[-limits.INSPECTION_ROWS :]
             pairs = [(model, model.predict(X)) for model in self.models]
             found = [[swap_changes(model, X, y, column), y.var(axis=0)] for model, y in pairs]
             self._effects[column] = np.hstack(found)
         return self._effects[column]
+
+    def effects(self) -> Array:
+        """Return the (columns, outputs) variances that an unknown cell adds."""
+        used = np.hstack([model.columns for model in self.models])
+        size = len(self._effect(0)[0])
+        columns = range(len(self.schema.kinds))
+        return np.array([self._effect(j)[0] if j in used else np.zeros(size) for j in columns])
 
     def extra_variances(self, X: Array) -> list[Array]:
         """Return, for each model, the variance that unknown cells add to its predictions."""
@@ -91,7 +98,7 @@ class DriftCheck:
         X, Y, _ = data[:: len(data) * data.X.shape[1] // _CHECKED_CELLS + 1].read()
         found = list(self._drifted(X, self.schema.kinds != "ignored").values())[:3]
         if classes is not None and data.n_classes:
-            new = ~self.models[0].training.sample.Y.any(axis=0) & (Y.mean(axis=0) > _UNLIKE)
+            new = ~self.models[0].training.background.Y.any(axis=0) & (Y.mean(axis=0) > _UNLIKE)
             found += [f"The class {c!r} was not in the first batch" for c in classes[new].tolist()]
         if found:
             warn(

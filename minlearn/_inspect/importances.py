@@ -7,23 +7,27 @@ from .._data.features import reciprocal
 from .._model.model import Model
 from .._numerics import Array
 
-_MOST_MEASURED = 50  # columns of a wide table, on all the rows
-_SCREENING_ROWS = 4  # on which each of its columns is tried first
+_FEWEST_ROWS = 3  # on which a column is tried
 
 
-def importances(model: Model, owners: Array) -> Array:
-    """Return the fraction of each of the columns' `owners`, by their total Sobol indices."""
-    X = model.training.sample.X[-limits.INSPECTION_ROWS :]
+def importances(model: Model, owners: Array, most: int) -> Array:
+    """Return the fraction of each of the columns' `owners`, by their total Sobol indices.
+
+    If there are over twice the `most` columns, all are tried on as many rows together as those
+    would take, and only the leading ones are measured in full.
+    """
+    X = model.training.background.X[-limits.INSPECTION_ROWS :]
     predicted = model.predict(X)
     gains = reciprocal(predicted.std(axis=0))
     indices = np.zeros(owners.max() + 1)
     used = np.unique(owners[model.columns])
-    if len(used) > limits.WEIGHTED_COLUMNS:
+    if len(used) > 2 * most:
+        count = max(most * len(X) // len(used), _FEWEST_ROWS)
         for column in used:
-            rows = (np.arange(_SCREENING_ROWS) + column) % len(X)
+            rows = (np.arange(count) + column) % len(X)
             changes = swap_changes(model, X[rows], predicted[rows], owners == column)
             indices[column] = np.sum(changes * gains * gains)
-        used = np.argsort(-indices, kind="stable")[:_MOST_MEASURED]
+        used = np.argsort(-indices, kind="stable")[:most]
     for column in used:
         changes = swap_changes(model, X, predicted, owners == column)
         indices[column] = np.sum(changes * gains * gains)

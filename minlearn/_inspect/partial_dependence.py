@@ -22,13 +22,13 @@ def grid(schema: Schema, training: TrainingRows, column: int) -> Array:
             "show an effect at. Use explain."
         )
     ranges = training.ranges
-    values = training.sample.X[training.sample.inverse, column]
+    values = training.background.X[training.background.inverse, column]
     has_missing = ranges.n_missing[column] > 0 or np.isnan(values).any()
     values = np.r_[values, ranges.low[column], ranges.high[column]]
     values = values[np.isfinite(values)]
     n_levels = len(schema.levels.get(column, ()))
     if 0 < n_levels <= _GRID[kind]:
-        values = np.arange(n_levels)
+        values = np.flatnonzero([bool(level) for level in schema.levels[column]])
     if len(np.unique(values)) > _GRID[kind]:
         values = np.quantile(values, np.linspace(0, 1, _GRID[kind]), method="nearest")
     return np.r_[np.unique(values), [np.nan] * int(has_missing)]
@@ -36,7 +36,7 @@ def grid(schema: Schema, training: TrainingRows, column: int) -> Array:
 
 def mean_responses(model: Model, column: int, values: Array) -> Array:
     """Return the (values, outputs) means over training rows that are all given each value."""
-    n_rows = len(model.training.sample.rows)
+    n_rows = len(model.training.background.rows)
     (X,) = representatives(model, min(n_rows, limits.INSPECTION_ROWS, _PREDICTIONS // len(values)))
     is_column = np.arange(X.shape[1]) == column
     return np.array([model.response(np.where(is_column, v, X)).mean(axis=0) for v in values])

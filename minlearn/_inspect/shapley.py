@@ -29,7 +29,7 @@ _STEP_ENTRIES = 2**19  # the rows of one job's steps; 4 MB
 
 def representatives(model: Model, *counts: int) -> list[Array]:
     """Draw so many training rows by their weights, evenly along the order of their responses."""
-    rows = model.training.sample.last(2 * _BIAS_ROWS)
+    rows = model.training.background.last(2 * _BIAS_ROWS)
     response = model.response(rows.X)[:, -1]
     order = np.argsort(np.round(response / (np.abs(response).max() or 1), 8), kind="stable")
     mass = np.cumsum(rows.weights[order]) / rows.weights.sum()
@@ -42,7 +42,7 @@ class Shapley:
     def __init__(self, model: Model, owners: Array) -> None:
         used = np.unique(owners[model.columns])
         count = int(np.clip(_STEPS // (2 * len(used)), *_BACKGROUND))
-        n_rows = count * math.ceil(min(4 * len(model.training.sample.rows), _BIAS_ROWS) / count)
+        n_rows = count * math.ceil(min(4 * len(model.training.background.rows), _BIAS_ROWS) / count)
         candidates, trials, X = representatives(model, _CANDIDATES, _TRIALS, n_rows)
         # For each candidate's two walks, the step at which each column changes; 0 if never.
         rng = np.random.default_rng(0)

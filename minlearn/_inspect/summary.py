@@ -20,7 +20,7 @@ _KINDS = {
     "Left out": ("ignored", "empty"),
 }
 _MOST_NAMES = 100
-_LEADING = 5
+LEADING = 5
 _WIDTH = 100
 _MARGIN = 17
 
@@ -49,7 +49,7 @@ def facts(
             found.append(("Model", f"{number} of {len(models)}"))
         found += _of_model(model, titles[schema.owners], classes)
     if importances is not None:
-        leading = np.argsort(-importances, kind="stable")[:_LEADING]
+        leading = np.argsort(-importances, kind="stable")[:LEADING]
         fractions = (f"{titles[j]} {importances[j]:.0%}" for j in leading)
         found.append(("Leading columns", ", ".join(fractions)))
     return [(heading, printable(text)) for heading, text in found]
@@ -83,16 +83,15 @@ def _of_model(model: Model, titles: Array, classes: Array | None) -> list[tuple[
 def _rows_used(model: Model, titles: Array) -> dict[str, list[str]]:
     """Say which parts have not seen every row."""
     training = model.training
-    lines = {}
+    held = f"holds {training.n_held:,}; a saved file needs {training.n_needed:,} distinct ones"
+    lines = {"Training rows": [held if training.n_held else "holds 0"]}
     if training.is_sampled:
         lines["Sample"] = [
             f"the {training.n_fitted:,} rows were too many to hold at once, so the choices, and "
             "any effects, local fits or fit to their residuals, rest on a random sample of them"
         ]
     if training.n_rows > training.n_fitted:
-        stale = (
-            each.term for each in model.terms if each.fixed or not each.term.learns_from_batches
-        )
+        stale = (each.term for each in model.terms if not each.learns)
         parts = [next(iter(term.describe(titles))).lower() for term in stale]
         parts = ["the fit on the distances" if part == "route" else part for part in parts]
         parts = ["the references, the distance and the levels", *dict.fromkeys(parts)]

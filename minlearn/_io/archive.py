@@ -115,8 +115,7 @@ def write(path: FilePath, version: int, content: Content) -> None:
         raise error(f"Cannot save to {path}: it is a folder, a pipe or a device. Name a file.")
     temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
     replacing = target.exists()
-    # The file that it replaces may be private, so the copy is until it has that file's mode.
-    opener = partial(os.open, mode=0o600 if replacing else 0o666)
+    opener = partial(os.open, mode=0o600)  # a new file is its owner's alone
     try:
         with open(temporary, "xb", opener=opener) as file:
             np.savez(file, **arrays)

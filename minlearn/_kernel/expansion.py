@@ -20,6 +20,7 @@ _ROUTES = {
     "exact": "exact: each of the {:,} distinct rows is a reference",
     "nystroem": "Nyström: all the rows are fitted on {:,} references",
     "graph": "graph: a penalty along the graph's edges, on {:,} references",
+    "compact": "compact: {:,} references, each the centre of five rows or more",
 }
 
 
@@ -41,6 +42,11 @@ class KernelExpansion(Term, Cached):
     def columns(self) -> Array:
         """The columns of X that it reads."""
         return self.basis.features.source
+
+    @property
+    def references(self) -> Basis:
+        """The rows from whose distances it is computed."""
+        return self.basis
 
     @cached
     def _sum(self) -> Callable[[Array], Array]:
@@ -91,7 +97,9 @@ class KernelExpansion(Term, Cached):
             first = first.accurate(self.alpha, past)[0]
             design = first.design
             sums = first.sums
-        sums = sums + gather(basis, design, targets, batch.data)
+        offset = batch.offset
+        data = batch.data.with_targets(lambda X, Y: Y - offset(X)) if offset else batch.data
+        sums = sums + gather(basis, design, targets, data)
         solution = solver(design, sums).solve(self.alpha, batch.held)
         if solution.rounding > 1e-4 and design.preconditioner is None:
             warn(

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._data.data import map_rows
 from .._data.sample import Sample, distinct
+from .._model.basis import Basis
 from .._model.model import Model
 from .._model.paths import Paths
 from .._model.terms import Batch, Term
@@ -77,6 +78,11 @@ class Multilateration(Term):
         """The columns of X that it reads."""
         return np.hstack([term.columns for term in self.terms])
 
+    @property
+    def references(self) -> Basis | None:
+        """Those of the first term."""
+        return self.terms[0].references
+
     def distances(self, X: Array) -> Array:
         """Return δ, in the anchors' units."""
         first, *others = (term(X) for term in self.terms)
@@ -109,7 +115,8 @@ class Multilateration(Term):
         def offset(X: Array) -> Array | int:
             return sum(term(X) for term in others)
 
-        batch = batch._replace(sample=batch.sample.last(1))  # its distances could fill the memory
+        # The sample's distances could fill the memory, and the model's offset is no distance.
+        batch = batch._replace(sample=batch.sample.last(1), offset=None)
         first, oof = first.update(batch.with_targets(lambda X, Y: anchors.encode(Y) - offset(X)))
         assert oof is not None
         oof = decoded(anchors, oof + offset(batch.held.units.X))
@@ -135,7 +142,7 @@ def estimated_distances(model: Model, X: Array) -> Array | None:
         return anchors.distances(T)
     before = anchors.decode(T)
     after = model.scores(X)[:, : before.shape[1]]
-    n_targets = model.training.sample.Y.shape[1]
+    n_targets = model.training.background.Y.shape[1]
     if model.link.is_regression:
         after[:, :n_targets] = model.predict(X)
     if anchors.classes:  # the distance to a class's code falls by √2 as its score goes to 1

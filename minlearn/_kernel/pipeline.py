@@ -15,7 +15,7 @@ from .._data.data import Data
 from .._data.features import UNCHANGED, Features, moments
 from .._data.folds import capped
 from .._data.ranges import ColumnRanges
-from .._data.sample import Sample
+from .._data.sample import Sample, distinct
 from .._model.basis import Basis, Kernel
 from .._model.calibration import calibrate
 from .._model.links import Link
@@ -43,7 +43,6 @@ class KernelFit(NamedTuple):
     alphas: list[float]  # one, or one for each target
     neighbors: NeighborIndex
     noise: float  # in the units of their distance
-    keeps_rows: bool  # whether later batches need all the rows, for want of their sums
     attributes: dict[str, Any]  # further fitted ones
 
 
@@ -142,10 +141,7 @@ def solve(
     problem = problem.with_references(problem.references[order])  # the user's order, if all
     basis = problem.basis
     route = "graph" if settings.graph else "exact" if problem.exact else "nystroem"
-    sums = solutions[0].sums
-    is_small = sums is not None and sample.X.size <= sums.shape[1] ** 2
-    keeps_rows = sample.is_full_data and (problem.exact or is_small)
-    keeps_sums = not (keeps_rows or basis.kernel.precomputed)
+    keeps_sums = not (problem.exact or basis.kernel.precomputed)  # or else it has all the rows
     terms = []
     oof = []
     for j, (part, solution) in enumerate(zip(parts, solutions, strict=True)):
@@ -165,7 +161,7 @@ def solve(
     attributes = attributes | (solutions[0].attributes or {})
     chosen = [float(solution.alpha) for solution in solutions]
     stage = Stage(tuple(terms), np.hstack(oof))
-    return KernelFit(stage, problem, chosen, neighbors, min(chosen), keeps_rows, attributes)
+    return KernelFit(stage, problem, chosen, neighbors, min(chosen), attributes)
 
 
 def _by_target(problem: RidgeProblem) -> list[RidgeProblem]:
@@ -190,16 +186,33 @@ def finish(
 ) -> FitResult:
     """Make a model of all its terms, and calibrate it."""
     sample = rows.sample
-    kept = sample if fitted.keeps_rows else rows.pool.last(limits.CALIBRATION_ROWS)
+    pool = rows.pool
+    basis = fitted.neighbors.basis
+    kept = sample if fitted.problem.exact else pool.last(limits.CALIBRATION_ROWS)
+    references = fitted.problem.references
+    n_needed = max(len(found.points) if (found := t.term.references) else 0 for t in stage.terms)
+    if settings.references.method == "centers":  # only a cluster of one row has it for its centre
+        n_needed = int(np.sum(distinct(np.r_[pool.X, references.X])[1][len(pool) :] < len(pool)))
+    needs_all = n_needed >= len(pool) or basis.kernel.precomputed
+    if not n_needed or settings.references.method == "centers":
+        references = pool.last(0)
+    kept = kept.last(0) if basis.kernel.precomputed else kept
     training = TrainingRows(
-        kept.last(0) if fitted.neighbors.basis.kernel.precomputed else kept,
+        kept,
+        kept,
         len(rows.data),
-        ColumnRanges.of(rows.pool, settings.kinds),
+        ColumnRanges.of(pool, settings.kinds),
         fitted.neighbors,
         fitted.noise,
         recalibrate=sample.groups is None,
         n_fitted=len(rows.data),
         is_sampled=not sample.is_full_data,
+        is_level=np.isin(settings.kinds, ("category", "code")),
+        n_needed=n_needed,
+        needs_all=needs_all,
+        needed_neighbors=None if needs_all else NeighborIndex.of(basis, references),
     )
+    if not needs_all:
+        training = replace(training, background=training.disguised(pool))
     model = calibrate(Model(stage.terms, link, training), rows.data, sample, stage.oof)
     return FitResult(model, fitted, sample, stage.oof)

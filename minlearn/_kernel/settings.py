@@ -29,7 +29,7 @@ class Settings:
     alphas: Alphas
     scaling: str | None
     references: ReferenceRule
-    kinds: Array  # of the columns, as `Schema` has them
+    kinds: Array  # of the columns, as `Schema` has them; but "time" for a number that is the time
     is_mlm: bool = False  # so that ``alpha=0`` stands for the paper's Eq. 3
     outputs: OutputRule | None = None  # None fits the targets themselves
     graph: GraphSolver | None = None  # with one, rows of zero weight are unlabelled rows
@@ -37,6 +37,7 @@ class Settings:
     find_gamma: bool = False
     count_mistakes: bool = False
     alpha_per_target: bool = False
+    time: int | None = None  # the column along which new rows will come later
 
     @property
     def is_automatic(self) -> bool:

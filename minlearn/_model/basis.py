@@ -53,6 +53,10 @@ class Kernel:
         """Prepare the function X ↦ ``matrix(X, Z) @ coef``, which never builds that matrix."""
         return lambda X: map_rows(lambda rows: linalg.matmul(self.matrix(rows, Z), coef), X, len(Z))
 
+    def coordinates(self, Z: Array) -> Array:
+        """Place rows in a space where splitting by planes keeps close rows together."""
+        return Z
+
     def walker(
         self, features: Features, Z: Array, coef: Array, starts: Array
     ) -> Callable[[Paths], Array]:

@@ -13,9 +13,10 @@ from .._numerics import Array
 from .calibration import recalibrate
 from .links import Link
 from .model import Model
-from .terms import Batch
+from .terms import Batch, WeightedTerm
 from .training import TrainingRows
 
+_FEWEST_ROWS = 200
 _MOST_ROWS = 20_000  # kept for calibration, duplicates included
 
 
@@ -30,23 +31,39 @@ def extend(model: Model, data: Data) -> Model:
     sample = sample.with_targets(to_the_edge)
     mixed = _mix(training, sample, len(data), rng)
     plan = CVPlan.of(mixed)
-    batch = Batch(data.with_targets(to_the_edge), sample, training.sample, training.n_rows, plan)
+    is_complete = training.needs_all or len(training.sample.rows) == training.n_rows
+    past = training.sample if is_complete else training.background
+    batch = Batch(data.with_targets(to_the_edge), sample, past, training.n_rows, plan)
 
     terms = []
     oof = np.zeros((len(plan), model.n_scores))
     for each in model.terms:
         own = batch.with_targets(partial(_response, link, each.outputs))
+        if any(not o.learns and o.first == each.first and o.weight.any() for o in model.terms):
+            own = own._replace(offset=partial(_offset, model, each))
         term, values = (each.term, None) if each.fixed else each.term.update(own)
         oof[:, each.outputs] += np.nan if values is None else each.weight * values
         terms.append(replace(each, term=term))
 
     ranges = training.ranges.including(sample.X)
-    training = replace(training, sample=mixed, n_rows=training.n_rows + len(data), ranges=ranges)
+    # A model that was loaded without its rows must first gather enough of them again.
+    is_enough = len(mixed.rows) >= min(training.n_rows, _FEWEST_ROWS)
+    training = replace(
+        training, sample=mixed, n_rows=training.n_rows + len(data), ranges=ranges, needs_all=False
+    )
+    training = replace(
+        training, background=training.disguised(mixed if is_enough else past + mixed)
+    )
     model = replace(model, terms=tuple(terms), link=link, training=training)
     # A term that has learned its rows by heart cannot leave one out again.
-    if training.recalibrate and np.isfinite(oof).all(axis=1).any():
+    if training.recalibrate and is_enough and np.isfinite(oof).all(axis=1).any():
         return recalibrate(model, mixed, plan.by_row(oof, mixed))
     return model
+
+
+def _offset(model: Model, each: WeightedTerm, X: Array) -> Array:
+    """With this offset a term fits only what the whole model misses, and nothing twice over."""
+    return model.scores(X)[:, each.outputs] - each.term(X)
 
 
 def _response(link: Link, outputs: slice, X: Array, Y: Array) -> Array:
@@ -59,6 +76,7 @@ def _mix(training: TrainingRows, batch: Sample, n_rows: int, rng: np.random.Gene
     total = training.n_rows + n_rows
     size = limits.CALIBRATION_ROWS
     n_new = rng.binomial(size, n_rows / total) if total > size else n_rows
+    n_new = max(n_new, size - len(training.sample.rows))
     joined = (training.sample.last(size - min(n_new, len(batch))) + batch.last(n_new)).data()
     if len(joined) > _MOST_ROWS:
         joined = joined[np.sort(rng.choice(len(joined), _MOST_ROWS, replace=False))]

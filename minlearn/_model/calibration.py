@@ -60,8 +60,8 @@ def calibrate(model: Model, data: Data, sample: Sample, oof: Array) -> Model:
         return model
     model = replace(model, link=link.balance(partial(data.total, partial(_totals, model))))
     n_rows = len(sample.rows if sample.is_full_data else data)
-    variance = GPVariance.of(model.basis, training.alpha, sample, n_rows)
-    return _with_residuals(model, sample, oof, variance)
+    variance = GPVariance.of(training, sample, n_rows)
+    return with_residuals(model, sample, oof, variance)
 
 
 def recalibrate(model: Model, sample: Sample, oof: Array) -> Model:
@@ -69,8 +69,8 @@ def recalibrate(model: Model, sample: Sample, oof: Array) -> Model:
     training = model.training
     if not model.link.is_regression:
         return _with_probabilities(model, sample, oof)
-    variance = GPVariance.of(model.basis, training.alpha, sample, training.n_rows)
-    return _with_residuals(model, sample, oof, variance)
+    variance = GPVariance.of(training, sample, training.n_rows)
+    return with_residuals(model, sample, oof, variance)
 
 
 def calibrate_on(model: Model, sample: Sample) -> Model:
@@ -84,7 +84,9 @@ def calibrate_on(model: Model, sample: Sample) -> Model:
     model = replace(model, training=training)
     if model.uncertainty is None:
         return _with_probabilities(replace(model, link=model.link.with_bias()), sample, scores)
-    return _with_residuals(model, sample, scores, model.uncertainty.variance, target_range)
+    model = with_residuals(model, sample, scores, model.uncertainty.variance, in_support=False)
+    assert model.uncertainty
+    return replace(model, uncertainty=replace(model.uncertainty, target_range=target_range))
 
 
 def check_unseen(model: Model, sample: Sample) -> None:
@@ -112,11 +114,10 @@ def _with_probabilities(model: Model, sample: Sample, oof: Array) -> Model:
     return replace(model, link=model.link.fit(oof[held.rows], held.Y, held.weights))
 
 
-def _with_residuals(
-    model: Model, sample: Sample, oof: Array, variance: GPVariance,
-    target_range: Array | None = None,
-) -> Model:  # fmt: skip
-    """Rows that come with a `target_range` are the user's, and not in the variance's support."""
+def with_residuals(
+    model: Model, sample: Sample, oof: Array, variance: GPVariance, in_support: bool = True
+) -> Model:
+    """Keep a sample's residuals. Its last rows may be `in_support` of the variance."""
     held = OutOfFold.of(sample, oof)
     if not len(held.Y):
         return replace(model, uncertainty=Uncertainty(variance))
@@ -126,7 +127,7 @@ def _with_residuals(
         held = OutOfFold(*(values[kept] for values in held))
     support = slice(-len(variance.weights), None)
     support_groups = np.full(len(variance.weights), -1)
-    if target_range is None:
+    if in_support:
         # A cell stays when one of its several replicates leaves.
         stays = sample.replicates & (np.bincount(sample.inverse) > 1)
         support_groups = np.where(stays, -1, sample.cv_groups[sample.first])[support]
@@ -139,7 +140,7 @@ def _with_residuals(
         sample.cv_groups[held.rows],
         support_groups,
     )
-    return replace(model, uncertainty=Uncertainty(variance, None, target_range, residuals))
+    return replace(model, uncertainty=Uncertainty(variance, None, None, residuals))
 
 
 def _totals(model: Model, data: Data) -> Array:

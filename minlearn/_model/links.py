@@ -49,6 +49,11 @@ class Link:
         """Return what is fitted under the `loss`."""
         return self.response(Y)
 
+    @property
+    def of_least_squares(self) -> "Link":
+        """The link that gives a prediction from the first run of scores alone."""
+        return self
+
     def mean(self, scores: Array) -> Array:
         """Return the (n, S) expected targets, or the (n, C) probabilities."""
         raise NotImplementedError
@@ -149,7 +154,8 @@ class BoxCox(Identity):
     @classmethod
     def options(cls, y: Array) -> list["BoxCox"]:
         """Return the transforms to try; the first is straight."""
-        unit = float(np.median(y[y > 0]))
+        sizes = np.sort(y[y > 0])
+        unit = float(sizes[len(sizes) // 4 : len(sizes) - len(sizes) // 4].mean())
         shift = 1e-9 if y.all() else 0.25  # zeros need one, and a tiny one would make them outliers
         return [cls(power=power, unit=unit, shift=shift) for power in _POWERS]
 
@@ -227,6 +233,11 @@ class Log(Identity):
     def loss_response(self, Y: Array) -> Array:
         """Return the targets."""
         return Y.clip(0)
+
+    @property
+    def of_least_squares(self) -> Link:
+        """The link of the first run of scores."""
+        return self.base
 
     def fit_bounds(self, Y: Array) -> "Log":
         """Find the bounds of the least-squares terms."""

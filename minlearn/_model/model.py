@@ -102,7 +102,7 @@ class Model:
         """Return the (n, S) scales of new observations, given a further variance for each."""
         assert self.uncertainty
         for each in self.terms:
-            extra_variance = extra_variance + each.term.extra_variance(X)
+            extra_variance = extra_variance + each.term.extra_variance(X, means)
         return self.residual_scale(self.uncertainty.variance, self.clip(X), means, extra_variance)
 
     def quantiles(self, X: Array, levels: Array, extra_variance: Array) -> Array:

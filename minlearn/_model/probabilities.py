@@ -99,11 +99,10 @@ class Softmax(Link):
 
     def errors(self, means: Array, Y: Array, weights: Array) -> dict[str, float]:
         """Return the log loss."""
+        logs = Y * np.log(means.clip(1e-15))
         if self.multilabel:
-            of_truth = np.where(Y > 0.5, means, 1 - means)
-        else:
-            of_truth = np.sum(Y * means, axis=1, keepdims=True)
-        losses = -np.log(of_truth.clip(1e-15)).mean(axis=1)
+            logs = (logs + (1 - Y) * np.log((1 - means).clip(1e-15))) / Y.shape[1]
+        losses = -logs.sum(axis=1)
         return {"log loss": float(np.average(losses, 0, weights))}
 
     def sets(self, scores: Array, level: float) -> Array:
@@ -126,7 +125,9 @@ def _cutoffs(P: Array, Y: Array, weights: Array) -> Array:
     and Wasserman, 2019). A new row may fall before any of the n held out, hence the n + 1. And
     the model's probabilities differ a little from the folds', so each cutoff is a little lower.
     """
-    of_truth = np.where(P.argmax(axis=1) == Y.argmax(axis=1), 2.0, np.sum(P * Y, axis=1))
+    rows, classes = np.nonzero(Y)  # a target may give each class its chance of being the true one
+    of_truth = np.where(P.argmax(axis=1)[rows] == classes, 2.0, P[rows, classes])
+    weights = weights[rows] * Y[rows, classes]
     order = np.argsort(of_truth, kind="stable")
     missed = np.cumsum(weights[order]) / (weights.sum() + 1)
     kept = np.unique(np.geomspace(1, len(order), _CUTOFFS).astype(int)) - 1

@@ -1,5 +1,6 @@
 """What a term of a model can do, and how terms are put together while a model is fitted."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,7 +11,11 @@ from .._data.folds import CVPlan
 from .._data.sample import Sample
 from .._numerics import Array
 from .._records import record
+from .basis import Basis
 from .paths import Paths
+
+# Given one or two columns and some of their levels, it says which levels many rows have.
+CommonTest = Callable[[Array, Array], Array]
 
 
 class Batch(NamedTuple):
@@ -21,6 +26,8 @@ class Batch(NamedTuple):
     past: Sample
     n_past: int  # the rows that `past` stands for
     held: CVPlan  # rows of both, for which out-of-fold values are wanted
+    # What to add to the term's values to get the model's scores, if some terms cannot learn.
+    offset: Callable[[Array], Array] | None = None
 
     def with_targets(self, transform: RowFunction) -> "Batch":
         """Return this batch with ``transform(X, Y)`` for all of its targets."""
@@ -30,6 +37,7 @@ class Batch(NamedTuple):
             self.past.with_targets(transform),
             self.n_past,
             replace(self.held, units=self.held.units.with_targets(transform)),
+            self.offset,
         )
 
 
@@ -55,6 +63,15 @@ class Term:
         """Return its lines of the summary, by heading. `titles` names each column of X."""
         raise NotImplementedError
 
+    @property
+    def references(self) -> Basis | None:
+        """The rows, or centres, from whose distances it is computed."""
+        return None
+
+    def without_rare(self, is_common: CommonTest) -> "Term":
+        """Leave out what it knows of levels that few rows have."""
+        return self
+
     def update(self, batch: Batch) -> tuple["Term", Array | None]:
         """Learn from a batch. Return the new term, and its out-of-fold values if it has any."""
         return self, None
@@ -63,8 +80,8 @@ class Term:
         """Carry predictions on beyond the training data; or back, with a `direction` of −1."""
         return means
 
-    def extra_variance(self, X: Array) -> Array | float:
-        """Return the variance that extrapolating adds."""
+    def extra_variance(self, X: Array, means: Array) -> Array | float:
+        """Return the variance that extrapolating adds to these predictions."""
         return 0.0
 
     def clip(self, X: Array) -> Array:
@@ -81,6 +98,11 @@ class WeightedTerm:
     weight: Array  # (outputs,)
     first: int = 0
     fixed: bool = False  # whether later batches leave it as it is
+
+    @property
+    def learns(self) -> bool:
+        """Whether later batches update it."""
+        return self.term.learns_from_batches and not self.fixed
 
     @property
     def outputs(self) -> slice:

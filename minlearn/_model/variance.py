@@ -12,8 +12,8 @@ from .._numerics import Array, linalg
 from .._numerics.memory import spans
 from .._records import record
 from .basis import Basis
+from .training import TrainingRows
 
-_SUPPORT_ROWS = 600  # each interval costs the square of this
 _LEAST = 1e-13  # of the largest covariance; a smaller variance would be rounding
 
 
@@ -27,9 +27,10 @@ class GPVariance(Cached):
     noise: float  # of one observation, in the kernel's units
 
     @classmethod
-    def of(cls, basis: Basis, alpha: float, sample: Sample, n_rows: int) -> "GPVariance":
-        """Rest on the last rows of a sample, which was drawn from `n_rows`."""
-        support = sample.last(_SUPPORT_ROWS)
+    def of(cls, training: TrainingRows, sample: Sample, n_rows: int) -> "GPVariance":
+        """Rest on the last rows of a sample that was drawn from `n_rows`, or on their stand-ins."""
+        basis = training.neighbors.basis
+        support = training.disguised(sample)
         if basis.kernel.precomputed:  # keep only the values against the support
             features = Features.of(support.rows[support.first])
             basis = Basis(features, basis.kernel, None, features(support.X))
@@ -37,7 +38,7 @@ class GPVariance(Cached):
             basis = basis.on(support.X)
         unit = float(np.median(sample.row_weights if sample.replicates else sample.weights))
         stands_for = len(sample) / len(support) * n_rows / len(sample.rows)
-        return cls(basis, capped(support.weights) * (stands_for / unit), alpha / unit)
+        return cls(basis, capped(support.weights) * (stands_for / unit), training.alpha / unit)
 
     def embed(self, X: Array) -> Array:
         """Return the features of rows. Where those go flat, these keep growing, slowly."""
@@ -68,7 +69,7 @@ class GPVariance(Cached):
         return K - K[:, :1] - first + level, own - 2 * K[:, 0] + level
 
     @cached
-    def _factor(self) -> tuple[Array | None, Array]:
+    def factor(self) -> tuple[Array | None, Array]:
         """The Cholesky factor, or None for an indefinite distance; and the support's variances."""
         G, own = self._covariances(self.basis.points)
         linalg.add_to_diagonal(G, self.noise / self.weights + _LEAST * own.mean())
@@ -78,7 +79,7 @@ class GPVariance(Cached):
         self, Z: Array, groups: Array | None = None, own_groups: Array | None = None
     ) -> Array:
         """Return each row's variance, without the support rows whose `own_groups` match its own."""
-        L, of_support = self._factor
+        L, of_support = self.factor
         noise = self.noise + _LEAST * of_support.mean()
         K, own = self._covariances(Z)
         if L is None:  # the nearest row alone

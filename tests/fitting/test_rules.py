@@ -1,4 +1,4 @@
-"""The log link, monotone rules, limits on interactions, and trends."""
+"""The log link, monotone rules and limits on interactions."""
 
 import warnings
 
@@ -6,7 +6,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import HEAVY, close, compiled, coverage, easy
+from helpers import close, compiled, coverage, easy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -195,46 +195,6 @@ def test_interactions_are_limited_on_the_links_scale(rng, kind, order):
     second = np.diff(np.diff(cube.reshape(2, 2, 2), axis=0), axis=1)
     close(np.diff(second) if order == 2 else second, 0)
     assert order == 1 or np.abs(second).max() > 0.01
-
-
-def months(n):
-    return pd.DataFrame({"month": pd.date_range("2015", periods=n, freq="MS")})
-
-
-@pytest.mark.parametrize("Model", [ml.MLMRegressor, ml.RLSRegressor])
-@pytest.mark.parametrize("slope", [5, -1.5])
-def test_a_trend_goes_on_and_its_interval_widens(rng, Model, slope):
-    X, y = months(72), 100 + slope * np.arange(72) + 0.5 * rng.normal(size=72)
-    model = Model().fit(X[:36], y[:36])
-    close(model.predict(X)[47] / (100 + slope * 47), 1, 0.03 if slope > 0 else 0.1)
-    low, high = model.predict_interval(X[36:60])
-    assert (high - low)[-1] > 2 * (high - low)[0]
-    assert coverage(model, X[36:60], y[36:60]) > 0.8
-
-
-@pytest.mark.parametrize("n_series", [6, pytest.param(60, marks=HEAVY)])
-def test_level_and_wandering_series_get_no_trend(rng, n_series):
-    X, drifts = months(180), []
-    for k in range(n_series):
-        y = rng.normal(size=60).cumsum() if k % 2 else rng.normal(size=60)
-        guess = ml.MLMRegressor().fit(X[:60], y).predict(X[168:])
-        drifts.append(abs(guess.mean() - y[-3:].mean()) / np.ptp(y))
-    assert np.mean(np.array(drifts) > 0.6) <= 1 / 6
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_other_numbers_go_flat(rng):
-    X = np.arange(60.0)[:, None]
-    model = ml.MLMRegressor().fit(X, X[:, 0] + rng.normal(size=60))
-    close(*model.predict([[100], [1000]]))
-
-
-def test_strong_seasons_do_not_hide_a_trend(rng):
-    t = np.arange(130)  # so that the spans of the history hold no whole number of years
-    months = pd.DataFrame({"month": pd.date_range("2000", periods=130, freq="MS")})
-    y = 0.1 * t + 30 * np.sin(t * np.pi / 6) - 100 + 0.2 * rng.normal(size=130)
-    model = ml.MLMRegressor().fit(months[:94], y[:94])
-    assert np.abs(model.predict(months[94:]) - y[94:]).mean() < 1
 
 
 def test_a_rule_that_the_data_contradicts_is_named(rng):

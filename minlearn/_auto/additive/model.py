@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._data.features import Features
+from ..._data.data import map_rows
+from ..._data.encoding import as_levels
+from ..._data.features import CODE_GAIN, Features
 from ..._model.gam import GAMPenalty, GAMRows, IRLSStep, towards
 from ..._model.losses import LOSSES, Loss
 from ..._model.paths import Paths
 from ..._model.tables import GAMBasis
-from ..._model.terms import Batch, Term
+from ..._model.terms import Batch, CommonTest, Term
 from ..._numerics import Array, threads
 from ..._numerics.memory import spans
 from ..._records import record
@@ -49,15 +51,19 @@ class AdditiveModel(Term):
         """Return the (n, outputs) sums."""
         return self.basis.read(self.positions(X), self.values)
 
-    def at_the_end(self, X: Array, feature: int) -> Array:
-        """Return the sums, with one feature moved to the greatest value that it has in X."""
-        V = self.features(X)
-        V[:, feature] = V[:, feature].max()
-        return self.basis.read(self.basis.positions(V), self.values)
-
     def along(self, paths: Paths) -> Array:
         """Return the sums at each step of some paths."""
         return self.basis.read(paths.follow(self.positions, self._axis_columns), self.values)
+
+    def without_rare(self, is_common: CommonTest) -> "AdditiveModel":
+        """Give each rare level's cell the code before it, which finds its own cell first."""
+        axes = list(self.basis.axes)
+        for k, axis in enumerate(axes):
+            if axis.categorical:
+                kept = is_common(self._axis_columns[[k]], as_levels(axis.values / CODE_GAIN))
+                codes = np.maximum.accumulate(np.where(kept, axis.values, -np.inf))
+                axes[k] = replace(axis, values=codes)
+        return replace(self, basis=GAMBasis(tuple(axes), self.basis.sides))
 
     def describe(self, titles: Array) -> dict[str, str]:
         """Name the pairs, and the rules."""
@@ -81,6 +87,9 @@ class AdditiveModel(Term):
         before = self.basis.read(positions, self.values)
         Y = np.r_[loss.inverse(before[: len(past)]), batch.sample.mean()]
         stands_for = batch.n_past / len(past.rows)
+        offsets = 0 * before
+        if batch.offset:
+            offsets[len(past) :] = map_rows(batch.offset, batch.sample.X, 512)
         counts = np.r_[stands_for * past.weights, batch.sample.weights]
         # What one row would add to the equations, if its columns were independent.
         fractions = [np.kron(*(self.basis.axes[k].fractions for k in s)) for s in self.basis.sides]
@@ -90,7 +99,7 @@ class AdditiveModel(Term):
         values = []
         oof = []
         for part, strengths in zip(solves(loss, Y.shape[1]), self.strengths.T, strict=True):
-            scores = start = before[:, part]
+            scores = start = (before + offsets)[:, part]
             for _ in range(1 if loss.is_quadratic else _BATCH_ROUNDS):
                 response, curvature = loss.working_response(Y[:, part], scores)
                 rows = GAMRows(positions, response - start, counts * curvature)

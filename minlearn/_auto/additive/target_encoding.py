@@ -15,7 +15,7 @@ from ..._data.folds import CVPlan
 from ..._data.sample import distinct, numbered
 from ..._model.losses import SQUARED_ERROR
 from ..._model.stacking import stack
-from ..._model.terms import Stage, Term
+from ..._model.terms import CommonTest, Stage, Term
 from ..._numerics import Array, linalg
 from ..._records import record
 from ..cross_fitting import Folds
@@ -57,6 +57,12 @@ class TargetEncoding(Term):
         keys = level_keys(X, self.source)
         at = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
         return np.where((self.keys[at] == keys)[:, None], self.means[at], 0.0)
+
+    def without_rare(self, is_common: CommonTest) -> "TargetEncoding":
+        """Leave out the rare levels. One that is never met stays, so that there is some key."""
+        kept = is_common(self.source, self.keys)
+        means = np.r_[self.means[kept], 0 * self.means[:1]]
+        return TargetEncoding(self.source, np.r_[self.keys[kept], np.inf], means)
 
     def describe(self, titles: Array) -> dict[str, str]:
         """Name its columns."""

@@ -26,21 +26,26 @@ def migrate(content: Fields) -> Fields:
         name for name in ("references_", "cluster_centers_") if attributes.get(name, 0) is None
     ]
     for vocabulary in state["schema"]["texts"].values():
-        vocabulary |= {"type": "vocabulary", "splitting": "letters"}
+        rarities = vocabulary["rarities"]  # the rarest word was in two texts at least
+        counts = np.floor(3 * np.exp(rarities.max() - rarities) - 1 + 1e-6)
+        vocabulary |= {"type": "vocabulary", "splitting": "letters", "counts": counts}
+    if content["class"] in ("MLMRegressor", "RLSRegressor", "KMeansRLSRegressor"):
+        names = attributes.get("feature_names_in_", range(attributes["n_features_in_"]))
+        attributes["time_feature_"] = next((names[t["column"]] for t in models[0]["trends"]), None)
     state |= {
         "columns": state["schema"] | {"spellings": {}},
         "target_spellings": {},
         "rows": models[0]["expansion"]["basis"]["rows"] if shown else None,
         "shown": shown,
         "models": [
-            _model(*pair, len(state["schema"]["kinds"]))
+            _model(*pair, state["schema"]["kinds"])
             for pair in zip_longest(models, state["histories"])
         ],
     }
     return content
 
 
-def _model(old: Fields, history: Fields | None, n_columns: int) -> Fields:
+def _model(old: Fields, history: Fields | None, kinds: Array) -> Fields:
     family = old["family"]
     expansion = old["expansion"]
     basis = _basis(expansion["basis"])
@@ -75,18 +80,28 @@ def _model(old: Fields, history: Fields | None, n_columns: int) -> Fields:
         parts = _parts(term, None, route) if "coef" in term else [_term(term, basis)]
         terms += [place | {"term": {"loss": loss} | part} for part in parts]
     for trend in old["trends"]:
-        trend |= {"type": "trend", "walk_std": trend["wander"]}
-        terms.append({"term": trend, "weight": np.empty(0), "first": 0, "fixed": False})
+        parts = [_trend(trend, target) for target in range(len(trend["drift"]))]
+        terms += [{"term": t, "weight": np.empty(0), "first": 0, "fixed": False} for t in parts]
 
     report = old["report"]
     uncertainty = _uncertainty(old["errors"], basis) | {"target_range": old["calibrated_on"]}
     return {
         "terms": terms,
         "link": _link(family),
-        "training": _training(old, history, basis, width, n_columns),
+        "training": _training(old, history, basis, width, kinds),
         "uncertainty": None if is_classifier else uncertainty,
         "report": _report(report, "log loss" if is_classifier else "RMSE"),
     }
+
+
+def _trend(old: Fields, target: int) -> Fields:
+    """Every date had one drift for each target, and a random walk."""
+    variances = np.array([0, old["wander"][target], old["drift_error"][target]]) ** 2
+    series = {"source": _NOTHING, "keys": _NOTHING, "drifts": old["drift"][[target]]}
+    shape = {"offsets": np.zeros((1, 1)), "limit": np.inf, "bend": 0.0, "power": 0.0}
+    new = {"type": "trend", "target": target, "variances": variances, "later_error": None}
+    baseline = {"baseline_drifts": np.zeros(1), "baselines": np.zeros((1, 1)), "baseline_weight": 0}
+    return old | series | shape | baseline | new
 
 
 def _report(old: Fields, name: str) -> Fields | None:
@@ -245,7 +260,7 @@ def _even_scale(old: Fields) -> Fields:
 
 
 def _training(
-    old: Fields, history: Fields | None, basis: Fields, width: int, n_columns: int
+    old: Fields, history: Fields | None, basis: Fields, width: int, kinds: Array
 ) -> Fields:
     """Precomputed input had no history, and formats 1 and 2 kept neither ranges nor neighbours."""
     sample: Fields = dict.fromkeys(("X", "place", "rows", "row_weights"), _NOTHING)
@@ -256,6 +271,7 @@ def _training(
         basis = basis | {"rows": kept["X"], "points": None}
     elif old["corrections"]:
         basis = _term(old["corrections"][-1], basis)["basis"]
+    n_columns = len(kinds)
     anything = np.full(n_columns, np.inf)
     ranges = {
         "low": -anything,
@@ -273,8 +289,14 @@ def _training(
         "positions": "rows",
         "is_full_data": "whole",
     }
+    sample = sample | {new: sample[key] for new, key in renamed.items()}
     return history | {
-        "sample": sample | {new: sample[key] for new, key in renamed.items()},
+        "sample": sample,
+        "background": sample | {"type": "sample"},
+        "is_level": np.isin(kinds, ("category", "code")),
+        "n_needed": max(len(kept["rows"]), len(sample["positions"]), len(old["expansion"]["coef"])),
+        "needs_all": True,
+        "is_compact": False,
         "ranges": ranges | {"n_missing": ranges["gaps"].astype(int)},
         "neighbors": {"basis": basis, "inverse": kept["place"], "positions": kept["rows"]},
         "alpha": old["expansion"]["alpha"],

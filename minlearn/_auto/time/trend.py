@@ -1,0 +1,142 @@
+"""The trend as a term. Beyond the last time the other terms go flat, and this one takes over."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..._model.terms import Batch, CommonTest, Term
+from ..._numerics import Array
+from ..._records import record
+from ..additive.target_encoding import level_keys
+
+
+def seasons(times: Array, count: int) -> Array:
+    """Return each time's season among 1, 12 months, or the 372 places for a day of a month."""
+    if count == 1:
+        return np.zeros(len(times), dtype=np.intp)
+    days = (np.nan_to_num(times).clip(-1e15, 1e15) // 86400).astype("M8[D]")
+    months = days.astype("M8[M]")
+    of_year = months.astype(np.intp) % 12
+    return of_year if count == 12 else 31 * of_year + (days - months).astype(np.intp)
+
+
+@record(
+    "trend",
+    "column target first last limit span source keys drifts offsets baseline_drifts baselines "
+    "baseline_weight relative bend power variances later_error",
+)
+@dataclass(frozen=True)
+class Trend(Term):
+    """One target's drift and its uncertainty, in steps of `span` from the nearer end of the data."""
+
+    column: int
+    target: int
+    first: float
+    last: float
+    limit: float  # times from here on are placeholders, such as 9999-12-31
+    span: float
+    source: Array  # the columns whose levels are the series
+    keys: Array  # (series,) rising
+    drifts: Array  # (series + 1,) for each step; the last serves new series
+    offsets: Array  # (series + 1, seasons) from where the other terms leave off
+    baseline_drifts: Array  # (series,)
+    baselines: Array  # (series, seasons) forecasts that owe nothing to the other terms
+    baseline_weight: float
+    relative: bool  # whether drifts and offsets are fractions of a prediction, or add to it
+    bend: float  # the fraction lost at which a fall begins to level off
+    power: float  # of the prediction, to which the error's deviation is in proportion
+    variances: Array  # (3,) on leaving the data, for each step, and for each squared step
+    later_error: float | None  # the backtests' RMSE
+
+    learns_from_batches = False
+
+    @property
+    def columns(self) -> Array:
+        """The columns of X that it reads."""
+        return np.r_[self.column, self.source].astype(np.intp)
+
+    def describe(self, titles: Array) -> dict[str, str]:
+        """Say what happens after the last time, and how well that was foreseen."""
+        fate = "goes on" if self.drifts.any() or self.baseline_drifts.any() else "stays level"
+        lines = {"Trend": f"{fate} beyond the last {titles[self.column]}"}
+        if len(self.source):
+            lines["Series"] = f"{len(self.keys):,}, by {' × '.join(titles[self.source])}"
+        if self.later_error is not None:
+            lines["Later error"] = f"RMSE {self.later_error:.4g}, in backtests on the latest times"
+        return lines
+
+    def update(self, batch: Batch) -> tuple["Trend", Array]:
+        """Stay as it is. It adds to no score, so it has learned no row by heart."""
+        return self, np.empty((len(batch.held), 0))
+
+    def without_rare(self, is_common: CommonTest) -> "Trend":
+        """Leave out the rare series; and the baselines, which may be single targets."""
+        kept = np.r_[
+            is_common(self.source, self.keys) if len(self.keys) else np.zeros(0, bool), True
+        ]
+        return replace(
+            self, keys=self.keys[kept[:-1]], drifts=self.drifts[kept], offsets=self.offsets[kept],
+            baseline_drifts=np.zeros(1), baselines=0 * self.baselines[:1], baseline_weight=0.0,
+        )  # fmt: skip
+
+    def steps(self, X: Array) -> Array:
+        """Return how far beyond the data each row lies."""
+        times = X[:, self.column]
+        return (
+            np.where(times < self.limit, times - times.clip(self.first, self.last), 0) / self.span
+        )
+
+    def series(self, X: Array) -> Array:
+        """Return each row's place among the keys, or the place after them."""
+        if not len(self.keys):
+            return np.zeros(len(X), dtype=np.intp)
+        keys = level_keys(X, self.source)
+        at = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        return np.where(self.keys[at] == keys, at, len(self.keys))
+
+    def extrapolate(self, X: Array, means: Array, direction: int) -> Array:
+        """Carry (n, S) values on to the rows' times; or back, with a `direction` of −1."""
+        steps = self.steps(X)
+        if not steps.any():
+            return means
+        series = self.series(X)
+        season = seasons(X[:, self.column], self.offsets.shape[1])
+        offset = (steps > 0) * self.offsets[series, season]
+        gain, shift = self._growth(steps * self.drifts[series])
+        if self.relative:
+            gain *= 1 + offset
+        else:
+            shift += offset
+
+        known = np.minimum(series, len(self.baselines) - 1)
+        weight = self.baseline_weight * (steps > 0) * (series == known)
+        own_gain, own_shift = self._growth(steps * self.baseline_drifts[known])
+        gain *= 1 - weight
+        shift += weight * (own_gain * self.baselines[known, season] + own_shift - shift)
+        values = means[:, self.target]
+        means = means.copy()
+        means[:, self.target] = gain * values + shift if direction > 0 else (values - shift) / gain
+        return means
+
+    def _growth(self, change: Array) -> tuple[Array, Array]:
+        """Return a factor and an addend. A relative fall levels off above 0."""
+        if not self.relative:
+            return np.ones(len(change)), change
+        rest = 1 - self.bend
+        tail = rest * np.exp(((change + self.bend) / rest).clip(-50, 0))
+        return np.where(change > -self.bend, 1 + change, tail), np.zeros(len(change))
+
+    def extra_variance(self, X: Array, means: Array) -> Array:
+        """Return the (n, S) variance that the horizon adds."""
+        steps = np.abs(self.steps(X))
+        variance = (steps > 0) * np.polynomial.polynomial.polyval(steps, self.variances)
+        out = np.zeros_like(means)
+        out[:, self.target] = variance * np.abs(means[:, self.target]) ** (2 * self.power)
+        return out
+
+    def clip(self, X: Array) -> Array:
+        """Move later and earlier times to the ends of the data."""
+        X = X.copy()
+        times = X[:, self.column]
+        X[:, self.column] = np.where(times < self.limit, times.clip(self.first, self.last), times)
+        return X
