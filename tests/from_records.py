@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 from scipy.spatial.distance import cdist
 from scipy.special import log_expit, softmax
 
@@ -83,11 +84,10 @@ def table(t, X):
     return np.hstack([pair.reshape(len(X), -1) for pair in pairs]) @ t["values"]
 
 
-def lookup(t, X):
+def keys(t, X):
     x = np.nan_to_num(X[:, t["source"]], nan=1e300)
     x = np.where(x % 1, x.clip(-1e30, 1e30).astype(np.float32), x)
-    keys = x[:, 0] + (1j * x[:, 1] if x.shape[1] == 2 else 0)
-    return (keys[:, None] == t["keys"]) @ t["means"]
+    return x[:, 0] + (1j * x[:, 1] if x.shape[1] == 2 else 0)
 
 
 def local(t, X, rows):
@@ -126,7 +126,9 @@ def term(t, X, rows):
         case "table":
             return table(t, X)
         case "lookup":
-            return lookup(t, X)
+            return (keys(t, X)[:, None] == t["keys"]) @ t["means"]
+        case "offset":
+            return t["value"]
         case "local":
             return local(t, X, rows)
         case "trend":
@@ -162,9 +164,26 @@ def link(f, s):
 
 
 def carried_on(t, X, means):
-    times = X[:, [t["column"]]]
-    c = (times - times.clip(t["first"], t["last"])) / t["span"] * t["drift"]
-    return means * np.where(c < 0, np.exp(c), 1 + c) if t["relative"] else means + c
+    times = X[:, t["column"]]
+    h = np.where(times < t["limit"], times - times.clip(t["first"], t["last"]), 0) / t["span"]
+    i = np.zeros(len(X), dtype=int)
+    if len(t["keys"]):
+        i = np.c_[keys(t, X)[:, None] == t["keys"], np.ones(len(X))].argmax(axis=1)
+    dates = pd.to_datetime(times, unit="s")
+    s = {1: 0, 12: dates.month - 1, 372: 31 * dates.month + dates.day - 32}[t["offsets"].shape[1]]
+
+    def carry(value, c):
+        b = t["bend"]
+        growth = np.where(c > -b, 1 + c, (1 - b) * np.exp((c + b) / (1 - b)))
+        return value * growth if t["relative"] else value + c
+
+    p = means[:, t["target"]]
+    offset = (h > 0) * t["offsets"][i, s]
+    own = carry(p * (1 + offset) if t["relative"] else p + offset, h * t["drifts"][i])
+    j = np.minimum(i, len(t["baselines"]) - 1)
+    w = (h > 0) * (i == j) * t["baseline_weights"][j, s]
+    p[:] = (1 - w) * own + w * carry(t["baselines"][j, s], h * t["baseline_drifts"][j])
+    return means
 
 
 def predict(path, X):

@@ -1,4 +1,4 @@
-"""Counts, monotone rules and trends, beside the models that people keep for them."""
+"""Counts and monotone rules, beside the models that people keep for them."""
 
 import time
 
@@ -6,7 +6,7 @@ import catboost
 import lightgbm
 import numpy as np
 import pandas as pd
-from common import data_folder, geometric_mean, header, row, run
+from common import geometric_mean, header, row, run
 from sklearn.linear_model import PoissonRegressor
 from sklearn.metrics import mean_poisson_deviance
 from sklearn.model_selection import KFold
@@ -104,17 +104,5 @@ def monotone():
     row("**Mean**", "", "", *(f"**{v:.3g}**" for v in geometric_mean(lines)))
 
 
-def series():
-    table = pd.read_csv(data_folder() / "series" / "seasonal.csv.gz")
-    header("Series", "Rows", "MAPE, %", "The last year repeated", "90% covers")
-    for name, rows in table.groupby("series"):
-        X, y, n = rows[["date"]], rows.target.to_numpy(), 3 * len(rows) // 4
-        model = minlearn.MLMRegressor().fit(X[:n], y[:n])
-        low, high = model.predict_interval(X[n:])
-        last_year = np.resize(y[n - X.date.str[5:7].nunique() : n], len(y) - n)
-        errors = (100 * np.mean(np.abs(g / y[n:] - 1)) for g in (model.predict(X[n:]), last_year))
-        row(name, len(y), *errors, 100 * np.mean((low <= y[n:]) & (y[n:] <= high)))
-
-
 if __name__ == "__main__":
-    run([counts, monotone, series])
+    run([counts, monotone])

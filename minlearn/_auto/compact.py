@@ -18,6 +18,7 @@ from .._data.schema import Schema
 from .._kernel.design import Design
 from .._kernel.expansion import KernelExpansion
 from .._kernel.nystroem import NystroemSolver, gather
+from .._kernel.references import maximin
 from .._kernel.targets import CenteredTargets
 from .._model import stand_ins
 from .._model.basis import Basis
@@ -33,9 +34,10 @@ from .._numerics.memory import check_memory
 from .additive.target_encoding import level_keys
 
 _MOST_CENTERS = 1000  # the time grows with their square
-_ROWS_PER_CENTER = 12  # that it is fitted to, at most; and as many crosses
-_FEWEST_POINTS = 4000
-_CHECKED_ROWS = 3000
+_SPARE = 3  # cells for each centre; those furthest apart are kept, so rare kinds of row have one
+_ROWS_PER_CENTER = 10  # that it is fitted to, at most
+_FEWEST_POINTS = 3000  # crosses make up the number
+_CHECKED_ROWS = 2000
 _RIDGE = 1e-5  # of the kernel's size; the answers that are fitted have no noise
 
 
@@ -102,11 +104,13 @@ def compact(model: Model, schema: Schema, X: Array, n_centers: int | None) -> Mo
     if on_rows and (own := on_rows[0].term.references):
         own = _without_rare(own, is_common)
         is_level = training.is_level | (schema.kinds == "ordered")
-        centers = stand_ins.centers(X, stand_ins.cells(own, X, n_centers), is_level)
-        points = np.r_[X, crosses(max(n_points - len(X), len(X) // 2))]
+        centers = stand_ins.centers(X, stand_ins.cells(own, X, _SPARE * n_centers), is_level)
+        centers = centers[maximin(own.kernel, own.features(centers), n_centers)]
+        points = np.r_[X, crosses(max(_FEWEST_POINTS - len(X), len(X) // 10))]
         terms.insert(0, _distilled(on_rows, own.on(centers), points))
 
-    rows = Sample.unmerged(X, map_rows(model.predict, X, 512), np.ones(len(X)))
+    some = X[:_CHECKED_ROWS]
+    rows = Sample.unmerged(some, map_rows(model.predict, some, 512), np.ones(len(some)))
     training = replace(
         training,
         sample=rows.last(0),

@@ -61,9 +61,9 @@ def encode(sample: Sample, kinds: Array, scaling: str | None, codes: bool = Fals
     numbers = Features.of(numeric, fill=fill)
     if scaling == "robust":
         is_time = np.isin(kinds[numeric], ("date", "time"))  # a trend takes over at its very end
-        numbers = _robust(numbers, V, capped(weights), MARGIN * ~is_time, is_time)
+        numbers = _robust(numbers, V, sample, MARGIN * ~is_time, is_time)
     elif scaling == "like units":  # a graph's penalty holds a fit down only where there are rows
-        numbers = _in_like_units(_robust(numbers, V, capped(weights), 0.0))
+        numbers = _in_like_units(_robust(numbers, V, sample, 0.0))
     elif scaling or "date" in kinds:
         scaled = (kinds[numeric] == "date") | bool(scaling)  # no user chose seconds for a unit
         mean, deviation = moments(V, weights)
@@ -91,7 +91,7 @@ def _medians(X: Array) -> Array:
 def _robust(
     numbers: Features,
     V: Array,
-    weights: Array,
+    sample: Sample,
     margin: Array | float,
     is_time: Array | bool = False,
 ) -> Features:
@@ -101,7 +101,7 @@ def _robust(
     """
     rising = np.sort(V, axis=0)
     low, high = np.reshape([robust_range(column) for column in rising.T], (-1, 2)).T
-    deviation = moments(V.clip(low, high), weights)[1]
+    deviation = moments(V.clip(low, high), capped(sample.weights))[1]
     # Halfway to the range, so that a column which is seldom anything but zero does not tower.
     gain = reciprocal(np.sqrt(deviation) * np.sqrt((high - low) / 5))
     bounds = {"low": low - margin * (high - low), "high": high + margin * (high - low)}
@@ -109,8 +109,9 @@ def _robust(
     # The last few values of a long tail are only more of that tail.
     body = rising[-1 - len(V) // 20] - rising[len(V) // 20]
     fewest = np.where((body > 0) & (high - low > _SEPARATION * body), max(len(V) // 100, 2), 2)
+    copies = np.bincount(sample.inverse, minlength=len(V))
     for edge, end, outlying in ((low, rising[0], low > V), (high, rising[-1], high < V)):
-        at = np.flatnonzero(np.count_nonzero(outlying, axis=0) >= fewest)
+        at = np.flatnonzero(np.einsum("i,ij->j", copies, outlying) >= fewest)
         edge = np.where(is_time, (edge + end) / 2, edge)  # or next year would be a placeholder
         fields = {"low": np.minimum(edge, end), "high": np.maximum(edge, end), "center": edge}
         fields |= {"gain": gain, "weight": reciprocal(np.arcsinh(np.abs(end - edge) * gain))}
@@ -160,7 +161,9 @@ def indicators(column: int, codes: Array, weight: float = 1.0) -> Features:
 
 def _cycles(column: int, times: Array) -> Features:
     """Return the harmonics and the day of the month, where they recur and the times vary."""
-    span = np.ptp(times) if len(times) else 0.0
+    first, last = robust_range(np.sort(times)) if len(times) else (0.0, 0.0)
+    times = times[(first <= times) & (times <= last)]  # a placeholder spans no season
+    span = last - first
     rates = [
         2 * np.pi * harmonic / period
         for period, count in _CYCLES

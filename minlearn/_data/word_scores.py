@@ -4,7 +4,7 @@ Singular vectors keep what varies most among the texts, and can lose the one wor
 the targets are also regressed on all the words: by ridge regression, which suits many weak words,
 and again with each word weighted by its first coefficient, which suits a few strong ones. A
 training row gets the scores of a fit that never saw its fold, so they flatter it no more than
-they will a new row.
+they will a new row. Scores that agree with the targets no better than chance are dropped.
 """
 
 from dataclasses import replace
@@ -19,6 +19,7 @@ from .sample import numbered
 from .text import Vocabulary
 
 _FOLDS = 5
+_EVIDENCE = 3.0  # standard errors; the folds' fits share rows, which makes chance larger
 _MOST_ROWS = 50_000
 _MOST_TARGETS = 8  # or classes; those that vary most
 
@@ -47,8 +48,11 @@ def fit(
             scores[folds == fold] = A[folds == fold] @ _regress(
                 A[rows[seen]], Y[seen], weights[seen]
             )
-    coef = _regress(A[rows], Y, weights).astype(np.float32)
-    return replace(vocabulary, components=np.c_[vocabulary.components, coef]), scores
+    agreement = weights[:, None] * scores[rows] * (Y - moments(Y, weights)[0]).repeat(2, axis=1)
+    by_unit = np.column_stack([np.bincount(units[rows], column) for column in agreement.T])
+    kept = by_unit.sum(axis=0) > _EVIDENCE * np.sqrt(np.sum(by_unit**2, axis=0))
+    coef = _regress(A[rows], Y, weights)[:, kept].astype(np.float32)
+    return replace(vocabulary, components=np.c_[vocabulary.components, coef]), scores[:, kept]
 
 
 def _regress(A: sparse.csr_array, Y: Array, weights: Array) -> Array:

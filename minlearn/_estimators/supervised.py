@@ -239,9 +239,9 @@ class Supervised(InspectionMixin):
         """Refit only the intervals or probabilities, on rows that the model has not seen.
 
         Use it when new rows will differ from the training rows as these do: for a classifier
-        of rows in time order, pass the latest. A classifier's `predict` follows its new probabilities, and the
-        attributes that came from the old ones are removed. If this fails, the model stays as it
-        was. It costs what predicting these rows does.
+        of rows in time order, pass the latest. A classifier's `predict` follows its new
+        probabilities, and the attributes that came from the old ones are removed. If this fails,
+        the model stays as it was. It costs what predicting these rows does.
 
         Parameters
         ----------

@@ -70,7 +70,8 @@ def crosses(X: Array, cell: Array, rng: np.random.Generator) -> Array:
     starts = np.searchsorted(cell[order], cell)
     places = np.argsort(order) - starts
     shifts = rng.permutation(X.shape[1])
-    donors = order[starts[:, None] + (places[:, None] + shifts) % sizes[:, None]]
+    turned: Array = (places[:, None] + shifts) % sizes[:, None]
+    donors = order[starts[:, None] + turned]
     return np.take_along_axis(X, donors, axis=0)
 
 
@@ -78,8 +79,9 @@ def _blurred(X: Array, rng: np.random.Generator) -> Array:
     """Move each number that few rows have part of the way to a neighbouring one."""
     order = np.argsort(X, axis=0, kind="stable")
     rising = np.take_along_axis(X, order, axis=0)
-    above = np.r_[rising[1:], rising[-2:][:1]]
-    moved = rising + rng.uniform(0.2, 0.8, (len(X), 1)) * np.nan_to_num(above - rising)
+    partners = np.arange(len(X)) ^ 1  # the two of a pair approach each other, which keeps the mean
+    partners[partners == len(X)] -= 2
+    moved = rising + rng.uniform(0.2, 0.8, (len(X), 1)) * np.nan_to_num(rising[partners] - rising)
     for j in np.flatnonzero((np.diff(rising, axis=0) == 0).any(axis=0)):
         level = numbered(rising[:, j])
         moved[:, j] = np.where(np.bincount(level)[level] < CELL_ROWS, moved[:, j], rising[:, j])

@@ -57,7 +57,7 @@ class TrainingRows:
     needed_neighbors: NeighborIndex | None = None  # among those, if others are searched too
 
     def disguised(self, sample: Sample) -> Sample:
-        """Return the last few hundred of a sample's rows, or stand-ins if a file is to hold none."""
+        """Return a sample's last few hundred rows, or stand-ins if a file is to hold none."""
         if self.needs_all:
             return sample.last(limits.CALIBRATION_ROWS)
         return stand_ins(self.neighbors.basis, sample, limits.CALIBRATION_ROWS, self.is_level)

@@ -257,11 +257,10 @@ def test_features_keep_their_promises_in_any_mix(seed, mix, tmp_path_factory):
         is_new, words = rng.random(n) < 0.3, ["a", "flat", "by", "the", "old", "town", "park"]
         X["note"] = [" ".join([*rng.choice(words, 6), "new" * int(flag)]) for flag in is_new]
         mean += 2 * is_new
-    y = (
-        rng.poisson(4 * mean)
-        if "counts" in mix
-        else 4 * mean + np.sqrt(4 * mean) * rng.normal(size=n)
-    )
+    y = 4 * mean + np.sqrt(4 * mean) * rng.normal(size=n)
+    if "counts" in mix:  # under the log link, effects multiply
+        mean = 2 * np.exp(mean / 6)
+        y = rng.poisson(4 * mean)
     model = ml.MLMRegressor(
         monotonic_cst={"area": 1} if "rule" in mix else None,
         interaction_cst="pairwise" if "pairs" in mix else None,
@@ -276,7 +275,7 @@ def test_features_keep_their_promises_in_any_mix(seed, mix, tmp_path_factory):
     new, truth = X[600:], y[600:]
     if "file" in mix:
         expected, path = model.predict_interval(new), tmp_path_factory.mktemp("mix") / "model"
-        ml.save(model, path)
+        ml.save(model, path, training_rows=True)
         model = ml.load(path)
         close(model.predict_interval(new), expected, 0)
 

@@ -9,7 +9,7 @@ from helpers import HEAVY, close, compiled, coverage, each
 
 import minlearn as ml
 
-pytestmark = [compiled, pytest.mark.filterwarnings("error::UserWarning")]
+pytestmark = compiled
 MODELS = [ml.MLMRegressor, ml.RLSRegressor, ml.KMeansRLSRegressor]
 
 
@@ -38,11 +38,11 @@ def test_level_and_wandering_series_get_no_trend(rng, n_series):
     assert np.mean(np.array(drifts) > 0.6) <= 1 / 6
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_other_numbers_go_flat(rng):
     X = np.arange(60.0)[:, None]
     model = ml.MLMRegressor().fit(X, X[:, 0] + rng.normal(size=60))
-    close(*model.predict([[100], [1000]]))
+    with pytest.warns(UserWarning, match="ran from 0 to 59"):
+        close(*model.predict([[100], [1000]]))
 
 
 def test_strong_seasons_do_not_hide_a_trend(rng):

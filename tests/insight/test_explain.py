@@ -87,6 +87,8 @@ def test_the_compiled_walk_equals_predicting_each_step(rng, monkeypatch, n_rows)
     y = np.sin(2 * X[:, :4].sum(axis=1)) + (X[:, 4] == 1) + 0.05 * rng.normal(size=n_rows)
     model = ml.MLMRegressor(categorical_features=[4]).fit(X, y)
     assert "combinations" in model.summary()
+    # Both must start from the same rows, and the choice of those turns on small differences.
+    monkeypatch.setattr("minlearn._inspect.shapley._herd", lambda _, count: np.arange(count))
     quick = copy.deepcopy(model).explain(X[:3]).values
     for term in Term.__subclasses__():
         monkeypatch.setattr(term, "along", lambda self, paths: self(paths.rows))

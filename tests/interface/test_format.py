@@ -78,8 +78,7 @@ def test_the_manuals_formulas_give_the_predictions(model, target, n_rows, record
     assert_allclose(from_records.predict(path, X), expected, rtol=1e-6, atol=1e-6)
 
 
-def test_a_model_that_keeps_its_rows_saves_nothing_square(tmp_path):
+def test_an_exact_model_saves_nothing_square(tmp_path):
     X, y = minlearn.datasets.make_smoothed_parity(600)
-    model = minlearn.RLSRegressor(gamma=3.0, alpha=1e-9, n_references=300).fit(X, y)
-    minlearn.save(model, tmp_path / "model.npz")
-    assert (tmp_path / "model.npz").stat().st_size < 100_000
+    minlearn.save(minlearn.RLSRegressor(gamma=3.0, alpha=1e-9).fit(X, y), tmp_path / "model.npz")
+    assert (tmp_path / "model.npz").stat().st_size < 8 * 600**2 / 10

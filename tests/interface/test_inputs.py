@@ -205,9 +205,9 @@ def test_bad_parameters_and_no_fit(Model):
             "nonsense",
             np.nan,
             [] if name != "categorical_features" else [0.5],
-            *([-1] if name != "coef0" else []),
+            *([-1] if name not in ("coef0", "time_feature") else []),
         ):
-            with pytest.raises(ValueError, match=f"{name} must be"):
+            with pytest.raises(ValueError, match=f"{name} (must be|names)"):
                 Model(**{name: value}).fit(X, Y)
     with pytest.raises(ValueError, match="not fitted"):
         Model().predict(X)

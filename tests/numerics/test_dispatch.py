@@ -154,6 +154,7 @@ def test_a_small_job_starts_no_threads():
         from minlearn._numerics import distances
         assert not distances._sweep.signatures
         minlearn.MLMRegressor().fit(X[:300], X[:300, 0]).predict(X[:300])
+        minlearn.RLSRegressor().fit(X[:300], X[:300, 0]).predict(X[:300])
         print(len(distances._sweep.signatures), len(distances._sweep_all.signatures))
     """
     assert python(SETUP + code) == "1 0"

@@ -58,10 +58,11 @@ def with_trends(model: Model, sample: Sample, column: int, kinds: Array, signs: 
     span = _HORIZON * (last - np.quantile(distinct_times, 0.02, method="lower"))
     limit = times[times > last].min(initial=last + max(400 * span, is_date * 200 * YEAR))
     n_series = max(len(keys), 1)
+    nothing = np.zeros((n_series, n_seasons))
     empty = Trend(
         column, 0, -np.inf, float(last), float(limit), float(span), source, keys,
         np.zeros(len(keys) + 1), np.zeros((len(keys) + 1, n_seasons)), np.zeros(n_series),
-        np.zeros((n_series, n_seasons)), 0.0, False, _BEND, 0.0, np.zeros(3), None,
+        nothing, nothing, False, _BEND, 0.0, np.zeros(3), None,
     )  # fmt: skip
 
     some = rows.thinned(_BACKTEST_ROWS)

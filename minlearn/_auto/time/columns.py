@@ -36,7 +36,8 @@ def find_time(asked: str | int | None, schema: Schema, data: Data) -> int | None
     X = data[:: len(data) // _EXAMINED_ROWS + 1].read()[0]
     is_year = _has_years(X)
     found = {}
-    for column in np.flatnonzero((schema.kinds == "date") | (is_year & (schema.kinds == "number"))):
+    is_candidate = (schema.kinds == "date") | (is_year & (schema.kinds == "number"))
+    for column in np.flatnonzero(is_candidate).tolist():
         times = X[~np.isnan(X[:, column]), column]
         steps = np.diff(times)
         if len(np.unique(times)) < FEWEST_TIMES:
@@ -47,7 +48,7 @@ def find_time(asked: str | int | None, schema: Schema, data: Data) -> int | None
         is_named = _YEAR.fullmatch(name) and re.search("y(ea)?r|fy", name)
         is_sorted = orderliness > 0.5 and not schema.names
         if is_date or ((is_named or is_sorted) and not np.any(times % 1)):
-            found[int(column)] = orderliness * (orderliness > 0.2), is_date, np.median(times)
+            found[column] = orderliness * (orderliness > 0.2), is_date, np.median(times)
     return max(found, key=found.__getitem__, default=None)
 
 

@@ -1,7 +1,7 @@
 """Measuring where each series stands, and how fast it moves.
 
 A row is compared with what a model would predict for it after the last time, where the model is
-flat. That leaves the series' level at the row's own time, free of the seasons and the other columns.
+flat. That leaves the series' level at the row's time, free of the seasons and the other columns.
 Everything here is a median of such levels, which a dip or a mistyped row does not move.
 """
 
@@ -95,7 +95,7 @@ def _detrended(cells: _Cells, drifts: Array, relative: bool) -> Array:
 
 
 def flat_baseline(history: History, scale: Scale) -> Array:
-    """Return each series' median target of late, from which a forecast can start without a model."""
+    """Return each series' median target of late, from which a forecast needs no model."""
     reach = YEAR if scale.n_seasons > 1 else 0
     ends = np.full(scale.n_series, -np.inf)
     np.maximum.at(ends, history.series, history.times)
@@ -201,7 +201,7 @@ def _usual(cells: _Cells, levels: Array, scale: Scale) -> Array:
 
 
 def _last_level(series: Array, levels: Array, n_series: int) -> Array:
-    """Take the median of each series' last few levels; as many as best foretold its earlier ones."""
+    """Take the median of each series' last few levels; as many as best foretold earlier ones."""
     counts = np.bincount(series)
     from_end = np.cumsum(counts)[series] - np.arange(len(series))
     widths = [width for width in _WINDOWS if width == 1 or 3 * width <= np.median(counts)]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._data.features import reciprocal
 from ..._model.losses import SQUARED_ERROR
 from ..._model.model import Model
 from ..._model.stacking import Prior, stack
@@ -24,9 +25,11 @@ _LEVEL = Prior(0.6, 0.3)  # the model has followed the level part of the way alr
 _BLEND_DEVIATION = 0.25
 _HANDICAP = 2.0  # the baseline knows no other column, so it starts level only if so much closer
 _MOST_BASELINE = 0.9
+_SEASON_MISS = 4.0  # of the baseline's errors; a season missed by so much is half left to it
 _ROWS_PER_SERIES = 2  # for which its errors count, since they go together
 
 _POWERS = 0.0, 0.5, 1.0
+_POWER_DOUBT = 0.1  # a backtest spans few sizes, so the middle power stands unless clearly beaten
 _SHAPES = np.array([[0.8, 0.2, 0], [0.3, 0.7, 0], [0, 1, 0]])  # of the variance, as `Trend` has it
 _MULTIPLES = 2.0 ** np.arange(-3.5, 2, 0.25)  # of the mean squared error, that are tried
 _Z = 1.645  # deviations in half of a 90% interval
@@ -139,7 +142,8 @@ class _Forecast(NamedTuple):
         cls, trend: Trend, rows: TimedRows, flat: Array, is_date: bool, sign: int
     ) -> "_Forecast":
         last = float(rows.times.max())
-        scale = Scale(*trend.baselines.shape, trend.relative, last if is_date else None)
+        n_series, n_seasons = trend.baselines.shape
+        scale = Scale(n_series, n_seasons, trend.relative, last if is_date else None)
         history = rows.history(flat, trend.target)
         starts = drift.flat_baseline(history, scale)
         of_baseline = drift.measure(history._replace(flat=starts[rows.series]), scale)
@@ -153,6 +157,13 @@ class _Forecast(NamedTuple):
         ours = self.of_model.scatter
         theirs = _HANDICAP * self.of_baseline.scatter
         return 1 / (1 + min(theirs / ours, 1e3) ** 4) if ours else 0.0
+
+    @property
+    def mistrust(self) -> Array:
+        """For each series and season, how badly the model has it wrong beside the baseline."""
+        misses = self.of_model.seasons * (np.median(self.starts) if self.empty.relative else 1)
+        usual = _SEASON_MISS * self.of_baseline.scatter
+        return _MOST_BASELINE * misses**2 * reciprocal(misses**2 + usual**2)
 
     def trend(self, weights: Array) -> Trend:
         """Weigh the shared drift, a series' own and its level; the baseline's drifts; and it."""
@@ -174,7 +185,7 @@ class _Forecast(NamedTuple):
             offsets=np.pad(offsets, ((0, spare), (0, 0))) * (not self.sign),
             baseline_drifts=trend.span * (weights[3] * theirs.shared + weights[4] * theirs.own),
             baselines=baselines,
-            baseline_weight=float(weights[5]),
+            baseline_weights=weights[5] + (1 - weights[5]) * self.mistrust,
         )
 
 
@@ -206,6 +217,7 @@ def _spread(
         variances = _MULTIPLES * np.mean((errors / sizes**power) ** 2) / growth.mean()
         widths = _Z * sizes**power * np.sqrt(noise**2 + np.outer(variances, growth))
         scores = np.average(widths + 10 * (np.abs(errors) - widths).clip(0), 1, weights)
+        scores *= 1 + _POWER_DOUBT * abs(power - 0.5)
         found.append((scores.min(), power, _CAUTION**2 * variances[scores.argmin()] * shape))
     least = min(score for score, _, _ in found)
     return next(each[1:] for each in found if each[0] <= least * (1 + 1e-6))

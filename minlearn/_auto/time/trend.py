@@ -23,11 +23,11 @@ def seasons(times: Array, count: int) -> Array:
 @record(
     "trend",
     "column target first last limit span source keys drifts offsets baseline_drifts baselines "
-    "baseline_weight relative bend power variances later_error",
+    "baseline_weights relative bend power variances later_error",
 )
 @dataclass(frozen=True)
 class Trend(Term):
-    """One target's drift and its uncertainty, in steps of `span` from the nearer end of the data."""
+    """One target's drift and its uncertainty, in steps of `span` beyond the data."""
 
     column: int
     target: int
@@ -41,7 +41,7 @@ class Trend(Term):
     offsets: Array  # (series + 1, seasons) from where the other terms leave off
     baseline_drifts: Array  # (series,)
     baselines: Array  # (series, seasons) forecasts that owe nothing to the other terms
-    baseline_weight: float
+    baseline_weights: Array  # (series, seasons)
     relative: bool  # whether drifts and offsets are fractions of a prediction, or add to it
     bend: float  # the fraction lost at which a fall begins to level off
     power: float  # of the prediction, to which the error's deviation is in proportion
@@ -71,12 +71,13 @@ class Trend(Term):
 
     def without_rare(self, is_common: CommonTest) -> "Trend":
         """Leave out the rare series; and the baselines, which may be single targets."""
-        kept = np.r_[
-            is_common(self.source, self.keys) if len(self.keys) else np.zeros(0, bool), True
-        ]
+        kept = np.ones(len(self.keys) + 1, dtype=bool)
+        if len(self.keys):
+            kept[:-1] = is_common(self.source, self.keys)
+        nothing = np.zeros_like(self.baselines[:1])
         return replace(
             self, keys=self.keys[kept[:-1]], drifts=self.drifts[kept], offsets=self.offsets[kept],
-            baseline_drifts=np.zeros(1), baselines=0 * self.baselines[:1], baseline_weight=0.0,
+            baseline_drifts=np.zeros(1), baselines=nothing, baseline_weights=nothing,
         )  # fmt: skip
 
     def steps(self, X: Array) -> Array:
@@ -109,7 +110,7 @@ class Trend(Term):
             shift += offset
 
         known = np.minimum(series, len(self.baselines) - 1)
-        weight = self.baseline_weight * (steps > 0) * (series == known)
+        weight = self.baseline_weights[known, season] * (steps > 0) * (series == known)
         own_gain, own_shift = self._growth(steps * self.baseline_drifts[known])
         gain *= 1 - weight
         shift += weight * (own_gain * self.baselines[known, season] + own_shift - shift)

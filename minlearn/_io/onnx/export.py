@@ -203,8 +203,8 @@ def _classes(state: Content, X: Columns, rows: Array) -> dict[str, Any]:
                 _calibrated(calibrator, both, odds and odds.columns([j]) * halves).columns([1])
             )
         P = side_by_side(parts)
-        label = ((P if link["has_bias"] else direct) > 0.5).cast("int64"), np.int64, (count,)
-        return {"label": label, "probabilities": (P, float, (count,))}
+        flags = ((P if link["has_bias"] else direct) > 0.5).cast("int64")
+        return {"label": (flags, np.int64, (count,)), "probabilities": (P, float, (count,))}
     logs = odds
     if odds and width == count + 1:
         logs = odds * halves

@@ -38,7 +38,7 @@ class Graph:
         return Tensor(self, name)
 
     def tensor(self, value: Any) -> "Tensor":
-        """Return a tensor as it is, and anything else as a constant. Python's numbers are doubles."""
+        """Make a constant of anything but a tensor. Python's numbers become doubles."""
         if isinstance(value, Tensor):
             return value
         array = np.asarray(value, float if isinstance(value, (int, float)) else None)

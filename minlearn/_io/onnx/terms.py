@@ -42,8 +42,8 @@ def kernel(record: Content, Z: Tensor, points: Array, members: Tensor | None = N
             parts = (
                 [D * D * w, D * v, D * (D * q + p)] if v or p or q or not sums[1] else [D * D * w]
             )
-            for total, part in zip(sums, parts, strict=False):
-                total[:] = [reduce(add, total, part)]
+            for so_far, part in zip(sums, parts, strict=False):
+                so_far[:] = [reduce(add, so_far, part)]
         (squares,), (lengths,), (rest,) = sums
         r = squares.apply("Sqrt")
         a1, a2, a3 = record["amplitudes"]
@@ -228,9 +228,12 @@ class Trend:
         ours = self._carried(start, series.of(record["drifts"]))
 
         known = series.at_most(len(record["baselines"]) - 1)
-        start = (known * n_seasons + season).of(record["baselines"].ravel())
+        cell = known * n_seasons + season
+        start = cell.of(record["baselines"].ravel())
         baseline = self._carried(start, known.of(record["baseline_drifts"]))
-        weight = is_later * series.equals(known).cast() * record["baseline_weight"]
+        weight = (
+            is_later * series.equals(known).cast() * cell.of(record["baseline_weights"].ravel())
+        )
         return means.graph.tensor(self.is_own).where(ours + (baseline - ours) * weight, means)
 
     def variance(self, means: Tensor) -> Tensor:
