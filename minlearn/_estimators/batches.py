@@ -61,9 +61,9 @@ class IncrementalRegressor(RegressorMixin):
 
         The first batch, or an earlier `fit`, fixes the references, the scaling and every other
         ``"auto"`` choice, so make it large and typical. After that the model is the one that a
-        single fit to all the rows would give with those settings. But local fits and target
-        encodings stay as they were, and past a few thousand rows the additive model is updated
-        only approximately. A batch that is unlike the first gets a warning.
+        single fit to all the rows would give with those settings. But local fits, target
+        encodings and trends stay as they were, and the additive model may be updated only
+        approximately; `summary` says so. A batch that is unlike the first gets a warning.
 
         Parameters
         ----------

@@ -145,7 +145,8 @@ class RegressorMixin(Supervised):
 
         It is wider where the noise is higher and where training rows are scarce, and may be
         lopsided. About `level` of new rows fall inside, if they are drawn as the training rows
-        were. For new subjects, fit with ``groups``; for later times, use `calibrate`.
+        were. For new subjects, fit with ``groups``. Beyond the last time of a `time_feature`,
+        the width comes from backtests.
 
         Parameters
         ----------
