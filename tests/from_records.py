@@ -128,7 +128,7 @@ def term(t, X, rows):
         case "lookup":
             return (keys(t, X)[:, None] == t["keys"]) @ t["means"]
         case "offset":
-            return t["value"]
+            return t["excess"]
         case "local":
             return local(t, X, rows)
         case "trend":

@@ -182,3 +182,38 @@ def format_3_answers(model, queries):
     if hasattr(model, "kneighbors") and getattr(model, "kernel", "") != "precomputed":
         found["distances"], found["neighbors"] = model.kneighbors(queries, 1)
     return found
+
+
+def panel():
+    """Return series as a spreadsheet spells them, with one wild target; then later rows."""
+    rng, step = np.random.RandomState(5), np.arange(50).repeat(3)
+    months = pd.date_range("2019", periods=50, freq="MS") + pd.Timedelta(days=14)
+    costs = rng.uniform(900, 1200, 150)
+    X = pd.DataFrame({"shop": [*"abc"] * 50, "day": months[step].strftime("%d.%m.%Y")})
+    X["cost"] = [f"${cost:,.2f}" for cost in costs]
+    X["opens"] = [f"{hour}:30" for hour in rng.randint(7, 11, 150)]
+    y = 300 + np.tile([4, 1, -3], 50) * step + costs / 10 + rng.normal(0, 3, 150)
+    y[70] = 50_000
+    return X[:144], y[:144], X[144:]
+
+
+def detail():
+    """Return enough rows, with enough detail, for local fits and target encodings; then others."""
+    rng = np.random.RandomState(6)
+    X = pd.DataFrame(rng.normal(size=(7006, 2)), columns=["a", "b"])
+    shop = rng.randint(150, size=len(X))
+    y = np.sin(4 * X.a) * np.sin(4 * X.b) + rng.normal(0, 0.2, 150)[shop] + X.a * X.b / 4
+    X["shop"] = np.char.add("shop ", shop.astype(str))
+    return X[:-6], (y + rng.normal(0, 0.05, len(X)))[:-6], X[-6:]
+
+
+def format_4_queries(name):
+    own = {"panel": panel, "detail": detail}
+    return own[name]()[2] if name in own else format_3_queries(name.removeprefix("compact_"))
+
+
+def format_4_answers(model, queries):
+    found = answers(model, queries) | error_bars(model, queries)
+    if hasattr(model, "predict_set") and model.predict(queries).ndim == 1:
+        found["predict_set"] = model.predict_set(queries).astype(int)
+    return found

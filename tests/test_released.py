@@ -52,7 +52,7 @@ def test_explicit_settings_give_the_same_numbers(name):
     check(model, form, recorded("explicit_settings.json")[name])
 
 
-@pytest.mark.parametrize("file", ["signatures.json", "signatures_0.2.json"])
+@pytest.mark.parametrize("file", ["signatures.json", "signatures_0.2.json", "signatures_0.4.json"])
 def test_signatures_only_grow(file):
     today = released.signatures()
     for name, arguments in recorded(file).items():
@@ -141,3 +141,14 @@ def test_older_models_that_were_saved_in_format_3_load(version, name):
     first = ml.load(SAVED / f"format_{version}" / f"{name}.npz")
     rows = first.references_[:5]
     close(model.predict_interval(rows), first.predict_interval(rows), 1e-6)
+
+
+@pytest.mark.parametrize("name", recorded("format_4/expected.json"))
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_format_4_loads(name, load):
+    model = load(SAVED / "format_4" / f"{name}.npz")
+    expected = recorded("format_4/expected.json")[name]
+    assert set(expected["attributes"]) <= set(vars(model))
+    found = released.format_4_answers(model, released.format_4_queries(name))
+    for method, values in expected["answers"].items():
+        close(found[method], values, 1e-7 * max(np.abs(values).max(), 10))

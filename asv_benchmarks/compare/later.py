@@ -51,11 +51,12 @@ def boosted(name, X, y, later):
     def numbers(A):
         if time == "year":
             return A
-        parts = {"month": A[time].dt.month, "weekday": A[time].dt.weekday}
+        parts = {"month": A[time].dt.month, "weekday": A[time].dt.day_of_week}
         return A.assign(**parts, **{time: (A[time] - X[time].min()).dt.days})
 
     _, (model, A, B), _ = contestants(name, numbers(X), numbers(later), False)
-    return model.fit(A, y).predict(B)
+    # Its default encoding of a category cannot tell series of very different sizes apart.
+    return model.set_params(one_hot_max_size=100).fit(A, y).predict(B)
 
 
 def panels():

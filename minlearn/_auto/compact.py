@@ -33,7 +33,8 @@ from .._numerics import Array, linalg, threads
 from .._numerics.memory import check_memory
 from .additive.target_encoding import level_keys
 
-_MOST_CENTERS = 1000  # the time grows with their square
+_MOST_CENTERS = 1000
+_SQUARES_PER_ROW = 50  # the time grows with the centres' square, and is to stay under the fit's
 _SPARE = 3  # cells for each centre; those furthest apart are kept, so rare kinds of row have one
 _ROWS_PER_CENTER = 10  # that it is fitted to, at most
 _FEWEST_POINTS = 3000  # crosses make up the number
@@ -88,7 +89,8 @@ def compact(model: Model, schema: Schema, X: Array, n_centers: int | None) -> Mo
     rng = np.random.default_rng(0)
     on_rows = [each for each in model.terms if each.term.references]
     n_own = max((len(basis.points) for t in on_rows if (basis := t.term.references)), default=1)
-    n_centers = n_centers or min(n_own, _MOST_CENTERS)
+    affordable = int(np.sqrt(_SQUARES_PER_ROW * training.n_rows))
+    n_centers = n_centers or min(n_own, affordable, _MOST_CENTERS)
     n_points = max(_ROWS_PER_CENTER * n_centers, _FEWEST_POINTS)
     X = X[rng.permutation(len(X))[:n_points]]
     basis = _without_rare(model.basis, is_common)

@@ -35,12 +35,12 @@ _FAINT = 1e-4  # of its weight, which keeps a far row among the references and t
 _CODES = np.array([10.0**k - part for k in range(2, 13) for part in (1, 0.1, 0.01)])  # all nines
 
 
-@record("offset", "value n_rows")
+@record("offset", "excess n_rows")
 @dataclass(frozen=True)
 class OutlierShare(Term):
     """What the far targets add to the mean."""
 
-    value: Array
+    excess: Array  # of each target
     n_rows: int  # that were far
 
     @property
@@ -49,17 +49,18 @@ class OutlierShare(Term):
         return np.arange(0)
 
     def __call__(self, X: Array) -> Array:
-        """Return its value for each row."""
-        return np.tile(self.value, (len(X), 1))
+        """Return the excess for each row."""
+        return np.tile(self.excess, (len(X), 1))
 
     def describe(self, titles: Array) -> dict[str, str]:
         """Say how much it adds."""
-        values = ", ".join(f"{value:.4g}" for value in self.value)
+        values = ", ".join(f"{value:.4g}" for value in self.excess)
         return {"Outliers of y": f"{self.n_rows:,}, which add {values} to every prediction"}
 
     def update(self, batch: Batch) -> tuple["OutlierShare", Array]:
         """Spread the same excess over more rows."""
-        term = replace(self, value=self.value * batch.n_past / (batch.n_past + len(batch.data)))
+        share = batch.n_past / (batch.n_past + len(batch.data))
+        term = replace(self, excess=self.excess * share)
         return term, term(batch.held.units.X)
 
 
@@ -107,9 +108,8 @@ def _outside(low: Array, high: Array, X: Array, Y: Array) -> Array:
 def _is_code(Y: Array) -> Array:
     sizes = np.abs(Y)
     nearest = _CODES[np.searchsorted(_CODES, sizes * (1 - 1e-7)).clip(max=len(_CODES) - 1)]
-    return (np.abs(sizes - nearest) <= 1e-7 * nearest) & (
-        sizes != 10 ** np.round(np.log10(nearest))
-    )
+    is_round = sizes == 10 ** np.round(np.log10(nearest))
+    return (np.abs(sizes - nearest) <= 1e-7 * nearest) & ~is_round
 
 
 def _codes_outside(low: Array, high: Array, X: Array, Y: Array) -> Array:
@@ -150,9 +150,8 @@ def check(data: Data, past: Array, warns: bool) -> None:
 
 def _named(data: Data, rows: Array) -> str:
     values = ", ".join(f"{value:g}" for value in data[rows[:1]].read()[1][0])
-    return f"y is {values} at row {rows[0]}" + f" (and like it in {len(rows) - 1} more)" * (
-        len(rows) > 1
-    )
+    more = f" (and like it in {len(rows) - 1} more)" if len(rows) > 1 else ""
+    return f"y is {values} at row {rows[0]}{more}"
 
 
 def find(data: Data, past: Array | None = None) -> FarRows | None:

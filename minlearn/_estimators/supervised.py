@@ -280,13 +280,14 @@ class Supervised(InspectionMixin):
         Its distances are to centres, each of five rows or more, and are fitted to this model's
         answers. Levels and words that fewer than five rows have are left out. It predicts, with
         intervals or sets of its own, and explains; but it has no `kneighbors` or `partial_fit`.
-        With K centres it costs O(K³), which is less than the fit did. It loses little on noisy
+        With K centres it costs O(K³), by default less than the fit did. It loses little on noisy
         data, and much on many rows without noise. It is not differential privacy.
 
         Parameters
         ----------
         n_references : "auto" or int, default="auto"
-            The most centres. ``"auto"`` is as many as this model has references, up to 1,000.
+            The most centres. ``"auto"`` is as many as this model has references, up to √(50N) for
+            N training rows, and never over 1,000.
 
         Returns
         -------

@@ -77,6 +77,10 @@ def _of_model(model: Model, titles: Array, classes: Array | None) -> list[tuple[
         )
         way = "in groups" if report.groups else "singly"
         lines["Held-out error"] = [f"{errors}, on {report.n_rows:,} rows left out {way} at fit"]
+        excesses = [t.term.later_excess for t in model.terms if t.term.later_excess is not None]
+        if excesses:
+            later = np.sqrt(report.errors["RMSE"] ** 2 + np.mean(excesses))
+            lines["Later error"] = [f"RMSE {later:.4g}, by backtests on the latest times"]
     return [(heading, "; ".join(dict.fromkeys(texts))) for heading, texts in lines.items()]
 
 

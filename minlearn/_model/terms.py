@@ -45,6 +45,7 @@ class Term:
     """One part of a model. Each kind lives in a module of its own, and overrides what it needs."""
 
     learns_from_batches = True
+    later_excess: float | None = None  # the squared error that later rows have beyond held-out ones
 
     @property
     def columns(self) -> Array:

@@ -184,3 +184,10 @@ def test_intervals_suit_small_cities_and_large_ones(data_folder):
     assert min(coverage(model, table.iloc[rows], y[rows]) for rows in fifths) > 0.75
     low, high = model.predict_interval(table.iloc[fifths[0]])
     assert np.mean(high - low) < 1.5 * y[fifths[0]].mean()
+
+
+def test_the_later_error_counts_a_wild_target(rng):
+    X, y = panel(rng, months(48).month)
+    y[70] = 50_000
+    with pytest.warns(UserWarning, match="far beyond"):
+        assert later_error(ml.MLMRegressor().fit(X, y)) > 3000

@@ -44,18 +44,21 @@ TARGETS = {
     "real": lambda score: score,
     "skewed": lambda score: np.exp(2 * score),
     "counts": lambda score: np.random.default_rng(0).poisson(np.exp(score - 1)),
+    "wild": lambda score: np.r_[1e4, score[1:]],
     "two": lambda score: score > 1,
     "three": lambda score: np.digitize(score, [0.6, 1.4]),
 }
 
 
 @pytest.mark.compiled
+@pytest.mark.filterwarnings("ignore:y is 10000")
 @pytest.mark.parametrize(
     ("model", "target", "n_rows", "records"),
     [
         (minlearn.MLMRegressor(), "real", 5000, "learned local table lookup trend identity"),
         (minlearn.MLMRegressor(), "skewed", 400, "box-cox trend"),
         (minlearn.MLMRegressor(), "counts", 400, "log"),
+        (minlearn.MLMRegressor(), "wild", 400, "offset"),
         (minlearn.MLMClassifier(), "two", 400, "softmax table"),
         (minlearn.MLMClassifier(), "three", 400, "softmax table"),
         (minlearn.RLSRegressor("poly", alpha=1.0), "real", 200, "polynomial"),

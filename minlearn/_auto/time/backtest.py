@@ -62,7 +62,7 @@ def with_trends(model: Model, sample: Sample, column: int, kinds: Array, signs: 
     empty = Trend(
         column, 0, -np.inf, float(last), float(limit), float(span), source, keys,
         np.zeros(len(keys) + 1), np.zeros((len(keys) + 1, n_seasons)), np.zeros(n_series),
-        nothing, nothing, False, _BEND, 0.0, np.zeros(3), None,
+        nothing, nothing, False, _BEND, 0.0, np.zeros(3),
     )  # fmt: skip
 
     some = rows.thinned(_BACKTEST_ROWS)
@@ -77,9 +77,7 @@ def with_trends(model: Model, sample: Sample, column: int, kinds: Array, signs: 
     rows = rows if len(keys) else rows.thinned(_HISTORY_ROWS)
     flat = map_rows(model.predict, _afterwards(rows, clocks, kinds == "date"), 512)
     trends = [
-        fit_trend(
-            replace(empty, target=target), model, rows, flat, backtests, is_date, signs[column]
-        )
+        fit_trend(replace(empty, target=target), rows, flat, backtests, is_date, signs[column])
         for target in range(rows.Y.shape[1])
     ]
     return replace(model, terms=model.terms + tuple(WeightedTerm(t, np.empty(0)) for t in trends))

@@ -134,11 +134,8 @@ def measure(history: History, scale: Scale) -> Movement:
     errors = history.y - (flat * (1 + levels) if scale.relative else flat + levels)
     scatter = float(np.median(np.abs(errors)))
     # A level or a wandering series has a drift within its standard error.
-    trusted = (
-        shared - (_DRIFT_EVIDENCE * error) ** 2 / shared
-        if abs(shared) > _DRIFT_EVIDENCE * error
-        else 0.0
-    )
+    chance = _DRIFT_EVIDENCE * error
+    trusted = shared - chance**2 / shared if abs(shared) > chance else 0.0
     return Movement(trusted, error, drifts - shared, level, offsets, float(walk), scatter)
 
 

@@ -13,7 +13,6 @@ import numpy as np
 
 from ..._data.features import reciprocal
 from ..._model.losses import SQUARED_ERROR
-from ..._model.model import Model
 from ..._model.stacking import Prior, stack
 from ..._numerics import Array
 from . import drift
@@ -76,9 +75,8 @@ class Backtest(NamedTuple):
 
 
 def fit_trend(
-    trend: Trend, model: Model, rows: TimedRows, flat: Array, backtests: list[Backtest],
-    is_date: bool, sign: int,
-) -> Trend:  # fmt: skip
+    trend: Trend, rows: TimedRows, flat: Array, backtests: list[Backtest], is_date: bool, sign: int
+) -> Trend:
     """Weigh the parts of one target's forecast by the backtests, and fit its errors."""
     target = trend.target
     trend = replace(trend, relative=bool(rows.Y[:, target].min() >= 0))
@@ -123,9 +121,7 @@ def fit_trend(
     variances[1] += max(walk * trend.span * size - variances.sum(), 0)
 
     excess = max(np.average((y - means) ** 2, 0, later.weights) - np.mean(own**2), 0)
-    report = model.report if rows.Y.shape[1] == 1 else None
-    later_error = float(np.hypot(report.errors["RMSE"] if report else own.std(), np.sqrt(excess)))
-    return replace(trend, power=power, variances=variances, later_error=later_error)
+    return replace(trend, power=power, variances=variances, later_excess=float(excess))
 
 
 class _Forecast(NamedTuple):

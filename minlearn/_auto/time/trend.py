@@ -23,7 +23,7 @@ def seasons(times: Array, count: int) -> Array:
 @record(
     "trend",
     "column target first last limit span source keys drifts offsets baseline_drifts baselines "
-    "baseline_weights relative bend power variances later_error",
+    "baseline_weights relative bend power variances later_excess",
 )
 @dataclass(frozen=True)
 class Trend(Term):
@@ -46,7 +46,7 @@ class Trend(Term):
     bend: float  # the fraction lost at which a fall begins to level off
     power: float  # of the prediction, to which the error's deviation is in proportion
     variances: Array  # (3,) on leaving the data, for each step, and for each squared step
-    later_error: float | None  # the backtests' RMSE
+    later_excess: float | None = None
 
     learns_from_batches = False
 
@@ -56,13 +56,11 @@ class Trend(Term):
         return np.r_[self.column, self.source].astype(np.intp)
 
     def describe(self, titles: Array) -> dict[str, str]:
-        """Say what happens after the last time, and how well that was foreseen."""
+        """Say what happens after the last time, and to which series."""
         fate = "goes on" if self.drifts.any() or self.baseline_drifts.any() else "stays level"
         lines = {"Trend": f"{fate} beyond the last {titles[self.column]}"}
         if len(self.source):
             lines["Series"] = f"{len(self.keys):,}, by {' × '.join(titles[self.source])}"
-        if self.later_error is not None:
-            lines["Later error"] = f"RMSE {self.later_error:.4g}, in backtests on the latest times"
         return lines
 
     def update(self, batch: Batch) -> tuple["Trend", Array]:
@@ -83,9 +81,8 @@ class Trend(Term):
     def steps(self, X: Array) -> Array:
         """Return how far beyond the data each row lies."""
         times = X[:, self.column]
-        return (
-            np.where(times < self.limit, times - times.clip(self.first, self.last), 0) / self.span
-        )
+        beyond = times - times.clip(self.first, self.last)
+        return np.where(times < self.limit, beyond, 0) / self.span
 
     def series(self, X: Array) -> Array:
         """Return each row's place among the keys, or the place after them."""

@@ -99,7 +99,7 @@ def _trend(old: Fields, target: int) -> Fields:
     variances = np.array([0, old["wander"][target], old["drift_error"][target]]) ** 2
     series = {"source": _NOTHING, "keys": _NOTHING, "drifts": old["drift"][[target]]}
     shape = {"offsets": np.zeros((1, 1)), "limit": np.inf, "bend": 0.0, "power": 0.0}
-    new = {"type": "trend", "target": target, "variances": variances, "later_error": None}
+    new = {"type": "trend", "target": target, "variances": variances, "later_excess": None}
     baseline: Fields = {"baselines": np.zeros((1, 1)), "baseline_weights": np.zeros((1, 1))}
     baseline["baseline_drifts"] = np.zeros(1)
     return old | series | shape | baseline | new

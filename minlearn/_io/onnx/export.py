@@ -108,9 +108,8 @@ def _targets(model: Content, X: Columns, rows: Array, level: float, effects: Arr
     levels = np.array([1 - level, 1 + level]) / 2
     ratios = from_records("scale", uncertainty["scale"], rows).ratio_quantiles(levels)
     if uncertainty["target_range"] is not None:
-        link = link | vars(
-            from_records("link", link, rows).widen_bounds(uncertainty["target_range"])
-        )
+        widened = from_records("link", link, rows).widen_bounds(uncertainty["target_range"])
+        link = link | vars(widened)
     ends = []
     for level, ratio in zip(levels, ratios, strict=True):
         values = means + scales * ratio
@@ -165,9 +164,8 @@ def _scales(uncertainty: Content, X: Columns, rows: Array, means: Tensor, extra:
     factors = terms.grid(scale["grid"], scale["values"], inputs).at_least(scale["floor"])
     caution = (variance / scale["most_variance"]).clip(1, 25)
     squares = factors**4 * variance * caution
-    return (squares + extra * np.where(scale["size"] > 0, scale["size"], np.inf) ** -2.0).apply(
-        "Sqrt"
-    )
+    size = np.where(scale["size"] > 0, scale["size"], np.inf)
+    return (squares + extra * size**-2.0).apply("Sqrt")
 
 
 def _log_softplus(values: Tensor) -> Tensor:

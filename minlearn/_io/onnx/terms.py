@@ -39,9 +39,9 @@ def kernel(record: Content, Z: Tensor, points: Array, members: Tensor | None = N
         sums: list[list[Tensor]] = [[], [], []]
         for D, (w, v, p, q, cap) in zip(differences(), record["weights"].T, strict=True):
             D = D.at_most(cap) if np.isfinite(cap) else D
-            parts = (
-                [D * D * w, D * v, D * (D * q + p)] if v or p or q or not sums[1] else [D * D * w]
-            )
+            parts = [D * D * w]
+            if v or p or q or not sums[1]:  # a rotated feature has only the first
+                parts += [D * v, D * (D * q + p)]
             for so_far, part in zip(sums, parts, strict=False):
                 so_far[:] = [reduce(add, so_far, part)]
         (squares,), (lengths,), (rest,) = sums
@@ -142,7 +142,7 @@ def _lookup(record: Content, X: Columns, rows: Array) -> Tensor:
 
 
 def _offset(record: Content, X: Columns, rows: Array) -> Tensor:
-    return X.graph.tensor(record["value"])
+    return X.graph.tensor(record["excess"])
 
 
 def _local(record: Content, X: Columns, rows: Array) -> Tensor:
@@ -153,16 +153,14 @@ def _local(record: Content, X: Columns, rows: Array) -> Tensor:
     is_code = np.isfinite(caps)
     turns = Z * (0.6180339887498949 / CODE_GAIN)
     scattered = (turns - turns.apply("Floor")) * np.where(is_code, 2.5 * caps, 0)
-    E = X.graph.tensor(is_code).where(scattered, Z) * np.sqrt(
-        (a[:2].sum() * w + a[2] * v**2) / a.sum()
-    )
+    scales = np.sqrt((a[:2].sum() * w + a[2] * v**2) / a.sum())
+    E = X.graph.tensor(is_code).where(scattered, Z) * scales
 
     at = Z.columns([0]).apply("IsNaN").cast() + 1.0 * forest["roots"]
     for _ in range(len(forest["thresholds"]).bit_length()):
         node = at.at_least(0)
-        is_right = (node.of(forest["directions"]) * E.expanded(1)).reduce() > node.of(
-            forest["thresholds"]
-        )
+        along = (node.of(forest["directions"]) * E.expanded(1)).reduce()
+        is_right = along > node.of(forest["thresholds"])
         at = (at < 0).where(at, (node * 2 + is_right.cast()).of(forest["children"].ravel()))
     leaf = -1 - at
 
@@ -173,12 +171,10 @@ def _local(record: Content, X: Columns, rows: Array) -> Tensor:
     points = points_of(record["basis"], rows)
     K = kernel(record["kernel"], Z.expanded(), points, places.of(forest["members"]))
     answers = ((K * is_member).expanded() * places.of(record["coef"])).reduce(axis=2)
-    weights = ((record["nugget"] - K) ** -4 * is_member).reduce(keepdims=True).apply(
-        "Sqrt"
-    ) + 1e-300
-    return ((answers + leaf.of(record["intercepts"])) * weights).reduce(axis=1) / weights.reduce(
-        axis=1
-    )
+    answers += leaf.of(record["intercepts"])
+    closeness = ((record["nugget"] - K) ** -4 * is_member).reduce(keepdims=True)
+    weights = closeness.apply("Sqrt") + 1e-300
+    return (answers * weights).reduce(axis=1) / weights.reduce(axis=1)
 
 
 TERMS: dict[str, Callable[[Content, Columns, Array], Tensor]] = {
