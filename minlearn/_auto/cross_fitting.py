@@ -25,6 +25,7 @@ Choice = TypeVar("Choice")
 _FOLDS = 3  # halves would lose 1% in accuracy, and each further fold costs a fit
 MANY_ROWS = 2400
 _MANY_GROUPS = 300
+FEW_ROWS = 40  # on so few, even a kernel's width and ``alpha`` flatter the rows that chose them
 
 
 @dataclass(frozen=True)

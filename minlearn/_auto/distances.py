@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.folds import CVPlan
+from .._data.sample import Sample
 from .._kernel.pipeline import KernelFit, set_up, solve
 from .._kernel.references import choose
 from .._kernel.settings import Settings, TrainingSet
@@ -16,10 +17,12 @@ from .._model.terms import Stage
 from .._model.training import NeighborIndex
 from .._numerics import Array, threads
 from . import local
-from .cross_fitting import Folds
+from .cross_fitting import FEW_ROWS, Folds
 from .metric import learning
 from .metric.learning import FittedMetric
 from .metric.training import MetricTrainingSet
+
+_FEWEST_ROWS = 6  # that leave enough for a search, without a fold
 
 
 class Distances(NamedTuple):
@@ -27,6 +30,16 @@ class Distances(NamedTuple):
 
     fitted: KernelFit
     corrections: Stage | None = None
+
+
+def _searches_anew(settings: Settings, sample: Sample) -> bool:
+    is_searched = settings.find_gamma and settings.alphas.searched and not settings.graph
+    return is_searched and settings.link.is_regression and _FEWEST_ROWS <= len(sample) <= FEW_ROWS
+
+
+def is_cross_fitted(settings: Settings, sample: Sample) -> bool:
+    """Say whether the targets make a choice here that a fold must not see."""
+    return settings.references.per_class or _searches_anew(settings, sample)
 
 
 def fit(
@@ -41,6 +54,7 @@ def fit(
         problem, alphas = local.global_stage(problem, alphas, folds)
     fitted = solve(rows, settings, problem, alphas, chosen)
     has_class_centers = settings.references.per_class and not problem.exact
+    searches_anew = _searches_anew(settings, rows.sample) and rows.sample.is_full_data
 
     def again(job: tuple[FittedMetric, Array]) -> KernelFit:
         """Keep the width, and any references that no label chose. ``alpha`` follows the noise."""
@@ -50,11 +64,16 @@ def fit(
         if own.alpha and metric.alpha and not settings.alphas.values:
             ratio = own.alpha / metric.alpha
         alphas = Alphas(tuple(ratio * np.unique(fitted.alphas)))
-        trial = replace(problem, basis=Basis(own.features, kernel, problem.basis.rows))
         sample = problem.sample
+        own_rng = np.random.default_rng(rows.seed)
+        if searches_anew and not held.all():
+            others = TrainingSet.draw(rows.data[sample.rows[~held]], settings, own_rng, 0)
+            theirs, _ = set_up(others, settings, own.features, own.kernel, own_rng)
+            kernel = theirs.basis.kernel
+            alphas = Alphas(tuple(solve(others, settings, theirs, settings.alphas, {}).alphas))
+        trial = replace(problem, basis=Basis(own.features, kernel, problem.basis.rows))
         if has_class_centers:
             seen = sample.where(~held)
-            own_rng = np.random.default_rng(rows.seed)
             centers = choose(
                 settings.references, len(problem.Z), trial.basis, rows.data, seen, own_rng
             )
@@ -68,7 +87,7 @@ def fit(
                 trial = replace(trial, most_held_out=is_held.sum())
         return solve(rows, settings, trial, alphas, {})
 
-    of_folds = metrics[:-1] or metrics * len(folds.held) * has_class_centers
+    of_folds = metrics[:-1] or metrics * len(folds.held) * (has_class_centers or searches_anew)
     fits = [*threads.parallel_map(again, zip(of_folds, folds.held, strict=False)), fitted]
     stage = folds.masked(folds.merged(each.stage for each in fits))
     fitted = fitted._replace(stage=stage)

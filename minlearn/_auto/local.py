@@ -25,7 +25,7 @@ from .._model.calibration import OutOfFold
 from .._model.links import Link
 from .._model.losses import SQUARED_ERROR
 from .._model.paths import Paths
-from .._model.stacking import is_clear_gain, stack
+from .._model.stacking import is_clear_gain, stack, tempered
 from .._model.terms import Stage, Term
 from .._numerics import Array, learned_sum, splines, threads
 from .._numerics.forest import Forest, closeness
@@ -220,8 +220,10 @@ def weighed(corrections: Stage, distances: Stage, sample: Sample, unit: Array) -
     """Give the corrections their weight in the least-squares fit, which may be none."""
     index, Y, weights = OutOfFold.of(sample, distances.oof)
     left = (Y - distances.oof[index]) / unit
-    (weight,) = stack(SQUARED_ERROR, left, weights, 0 * left, [corrections.oof[index] / unit])
-    return corrections * weight
+    change = corrections.oof[index] / unit
+    ways = weights, tempered(weights, change)
+    plain, even = (stack(SQUARED_ERROR, left, each, 0 * left, [change])[0] for each in ways)
+    return corrections * (plain or even)
 
 
 def earn_their_place(without: Stage, with_them: Stage, link: Link, sample: Sample) -> bool:

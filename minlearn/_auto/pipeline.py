@@ -65,7 +65,7 @@ def fit_automatic(
     is_learned = settings.scaling == "learned"
     is_bounded = guarded and (settings.kernel is None or settings.kernel.norm is not None)
     folds = Folds.none(sample)
-    if is_learned or has_additive or settings.references.per_class:
+    if is_learned or has_additive or distances.is_cross_fitted(settings, sample):
         folds = Folds.of(sample, rows.seed, every_row)
     link = settings.link
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._data.features import reciprocal
 from .._numerics import Array, linalg
 from .losses import Loss
 
@@ -75,12 +76,25 @@ def stack(
 def is_clear_gain(loss: Loss, Y: Array, row_weights: Array, before: Array, after: Array) -> bool:
     """Say whether going part of the way to new means lowers the loss by over two standard errors.
 
-    `stack` asks that of the loss's slope, which one row can swamp if its mean was near 0.
+    `stack` asks that of the loss's slope, which one row can swamp if its mean was near 0. Half
+    the evidence will do if the `tempered` gains show the whole of it.
     """
     blend = before + _PART * (after - before)
-    gains = row_weights * np.sum(loss.deviance(Y, before) - loss.deviance(Y, blend), axis=1)
-    gains /= np.abs(gains).max(initial=0) or 1.0
-    return bool(gains.sum() > _EVIDENCE * np.linalg.norm(gains - gains.mean()))
+    gains = np.sum(loss.deviance(Y, before) - loss.deviance(Y, blend), axis=1)
+
+    def exceeds(evidence: float, weights: Array) -> bool:
+        values = weights * gains
+        values /= np.abs(values).max(initial=0) or 1.0
+        return bool(values.sum() > evidence * np.linalg.norm(values - values.mean()))
+
+    even = tempered(row_weights, (after - before) / np.sqrt(loss.variance(before)))
+    return exceeds(_EVIDENCE / 2 if exceeds(_EVIDENCE, even) else _EVIDENCE, row_weights)
+
+
+def tempered(row_weights: Array, change: Array) -> Array:
+    """Count the rows that change most for less, or a few would hide what the others agree on."""
+    sizes = linalg.squared_norms(change / (np.abs(change).max(initial=0) or 1.0))
+    return row_weights * reciprocal(np.sqrt(sizes + np.median(sizes)))
 
 
 def stack_each(

@@ -15,6 +15,7 @@ from .basis import Basis
 
 CELL_ROWS = 5  # at least
 _CELLED_ROWS = 3000  # among which some hundreds of stand-ins find their cells
+_CELLED_ENTRIES = 2**19  # fewer rows if they are wide
 _MOST_DIRECTIONS = 64
 
 
@@ -96,7 +97,7 @@ def stand_ins(basis: Basis, sample: Sample, count: int, is_level: Array) -> Samp
     A row that has five copies is a cell of its own.
     """
     rng = np.random.default_rng(0)
-    rows = sample.last(_CELLED_ROWS)
+    rows = sample.last(max(min(_CELLED_ROWS, _CELLED_ENTRIES // len(is_level)), count))
     cell = cells(basis, rows.X)
     X = crosses(np.where(is_level, rows.X, _blurred(rows.X, rng)), cell, rng)
     is_row = distinct(np.r_[rows.X, X])[1][len(X) :] < len(X)

@@ -21,7 +21,7 @@ from ..._kernel.settings import Settings, TrainingSet
 from ..._model.basis import Kernel
 from ..._model.links import Link
 from ..._model.losses import SQUARED_ERROR
-from ..._model.stacking import stack
+from ..._model.stacking import stack, tempered
 from ..._numerics import Array, linalg, threads
 from ..._numerics.distances import SQUARES
 from . import rotation
@@ -176,9 +176,7 @@ class _Trial:
     def weight(self, before: Array, after: Array) -> float:
         """Return the weight that new predictions earn beside the old, if it is beyond chance."""
         rows = self.rows.taking(self.index)
-        # Rows that change most count for less, or a few would hide what all the others agree on.
-        sizes = linalg.squared_norms(after - before)
-        weights = rows.weights * reciprocal(np.sqrt(sizes + np.median(sizes)))
+        weights = tempered(rows.weights, after - before)
         return stack(SQUARED_ERROR, rows.Y, weights, before, [after - before])[0]
 
     def gain(self, before: Array, after: Array) -> float:
