@@ -176,16 +176,6 @@ def dependent_rows():
             totals += np.array([*covers, *(np.sum((guess - y[b]) ** 2) for guess in guesses)])
         row(name, *totals[:2] / len(y), *totals[2] / totals[3:])
 
-    X, y, _ = read("bike")
-    X["dteday"] = pd.to_datetime(X["dteday"], format="%m/%d/%Y")
-    time = (X["dteday"] - X["dteday"].min()).dt.days.to_numpy() / X["dteday"].nunique()
-    early, late = time < 0.7, time >= 0.85
-    model = minlearn.MLMRegressor().fit(X[early], y[early])
-    before = inside(model, X[late], y[late]).mean()
-    model.calibrate(X[~early & ~late], y[~early & ~late])
-    header("The last 15% of the days", "90% covers", "After `calibrate`")
-    row("bike", before, inside(model, X[late], y[late]).mean())
-
 
 def one_row():
     header("One row", "MLM, ms", "`HistGradientBoosting`, ms")

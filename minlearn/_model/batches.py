@@ -27,7 +27,7 @@ def extend(model: Model, data: Data) -> Model:
     sample = Sample.draw(data, rng, at_least=limits.CALIBRATION_ROWS)
     link = model.link.widen_bounds(sample.Y)
     # The terms go flat beyond the first batch, so they must see later targets as if from its edge.
-    to_the_edge = partial(model.extrapolate, direction=-1)
+    to_the_edge = partial(_at_the_edge, replace(model, link=link))
     sample = sample.with_targets(to_the_edge)
     mixed = _mix(training, sample, len(data), rng)
     plan = CVPlan.of(mixed)
@@ -59,6 +59,11 @@ def extend(model: Model, data: Data) -> Model:
     if training.recalibrate and is_enough and np.isfinite(oof).all(axis=1).any():
         return recalibrate(model, mixed, plan.by_row(oof, mixed))
     return model
+
+
+def _at_the_edge(model: Model, X: Array, Y: Array) -> Array:
+    moved = model.to_the_edge(X, Y)
+    return np.where(moved == Y, Y, model.link.clip(moved))
 
 
 def _offset(model: Model, each: WeightedTerm, X: Array) -> Array:

@@ -76,12 +76,13 @@ def recalibrate(model: Model, sample: Sample, oof: Array) -> Model:
 def calibrate_on(model: Model, sample: Sample) -> Model:
     """Refit only the probabilities or the intervals, to rows that the user held out."""
     target_range = np.array([sample.Y.min(axis=0), sample.Y.max(axis=0)])
-    sample = sample.with_targets(partial(model.extrapolate, direction=-1))
+    sample = sample.with_targets(model.to_the_edge)
     sample = replace(sample, replicates=True)  # each row is an observation
     scores = map_rows(model.scores, sample.X, 512)[sample.inverse]
     training = model.training
     training = replace(training, ranges=training.ranges.including(sample.X), recalibrate=False)
-    model = replace(model, training=training)
+    terms = tuple(replace(each, term=each.term.calibrated(sample.X)) for each in model.terms)
+    model = replace(model, terms=terms, training=training)
     if model.uncertainty is None:
         return _with_probabilities(replace(model, link=model.link.with_bias()), sample, scores)
     model = with_residuals(model, sample, scores, model.uncertainty.variance, in_support=False)

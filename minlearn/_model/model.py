@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._caching import cached
+from .._data.data import map_rows
 from .._numerics import Array, threads
 from .._records import record
 from .basis import Basis
@@ -67,11 +68,21 @@ class Model:
             )
         return scores
 
-    def extrapolate(self, X: Array, values: Array, direction: int = 1) -> Array:
-        """Carry predictions on beyond the training data; or take targets back, with −1."""
+    def extrapolate(self, X: Array, values: Array) -> Array:
+        """Carry predictions on beyond the training data."""
         for each in self.terms:
-            values = each.term.extrapolate(X, values, direction)
-        return self.link.clip(values) if direction > 0 else values
+            values = each.term.extrapolate(X, values)
+        return self.link.clip(values)
+
+    def to_the_edge(self, X: Array, Y: Array) -> Array:
+        """Take off later rows' targets what extrapolating adds to their predictions."""
+        beyond = np.flatnonzero(((self.clip(X) != X) & ~np.isnan(X)).any(axis=1))
+        if not len(beyond):
+            return Y
+        flat = self.link.mean(map_rows(self.scores, X[beyond], 512))
+        Y = Y.copy()
+        Y[beyond] -= self.extrapolate(X[beyond], flat) - flat
+        return Y
 
     def clip(self, X: Array) -> Array:
         """Move rows to where the terms start to extrapolate."""

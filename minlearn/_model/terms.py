@@ -77,13 +77,17 @@ class Term:
         """Learn from a batch. Return the new term, and its out-of-fold values if it has any."""
         return self, None
 
-    def extrapolate(self, X: Array, means: Array, direction: int) -> Array:
-        """Carry predictions on beyond the training data; or back, with a `direction` of −1."""
+    def extrapolate(self, X: Array, means: Array) -> Array:
+        """Carry predictions on beyond the training data."""
         return means
 
     def extra_variance(self, X: Array, means: Array) -> Array | float:
         """Return the variance that extrapolating adds to these predictions."""
         return 0.0
+
+    def calibrated(self, X: Array) -> "Term":
+        """Add no variance that the residuals of these rows already show."""
+        return self
 
     def clip(self, X: Array) -> Array:
         """Move rows to where it starts to extrapolate."""

@@ -191,3 +191,15 @@ def test_the_later_error_counts_a_wild_target(rng):
     y[70] = 50_000
     with pytest.warns(UserWarning, match="far beyond"):
         assert later_error(ml.MLMRegressor().fit(X, y)) > 3000
+
+
+def test_later_rows_can_calibrate_and_extend_a_model(rng):
+    X = pd.DataFrame({"day": pd.date_range("2020", periods=500).repeat(3), "a": rng.random(1500)})
+    t = np.arange(1500) / 1500
+    y = 50 + 30 * t + 10 * X.a + 8 * (np.abs(t - 0.45) < 0.05) + rng.normal(size=1500)
+    model = ml.MLMRegressor().fit(X[:900], y[:900])
+    error = np.abs(model.predict(X[900:]) - y[900:]).mean()
+    model.calibrate(X[900::2], y[900::2])
+    close(coverage(model, X[901::2], y[901::2]), 0.92, 0.06)
+    model.partial_fit(X[900::2], y[900::2])
+    assert np.abs(model.predict(X[901::2]) - y[901::2]).mean() < 1.05 * error

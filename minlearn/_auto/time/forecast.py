@@ -87,7 +87,7 @@ def fit_trend(
 
     def forecasts(weights: Array) -> Array:
         pairs = zip(tested, backtests, strict=True)
-        found = [f.trend(weights).extrapolate(b.later.X, b.predicted, 1) for f, b in pairs]
+        found = [f.trend(weights).extrapolate(b.later.X, b.predicted) for f, b in pairs]
         return np.vstack(found)[:, target]
 
     # The model's drifts and its level, then the baseline's drifts, and then the blend of the two.

@@ -92,8 +92,8 @@ class Trend(Term):
         at = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
         return np.where(self.keys[at] == keys, at, len(self.keys))
 
-    def extrapolate(self, X: Array, means: Array, direction: int) -> Array:
-        """Carry (n, S) values on to the rows' times; or back, with a `direction` of −1."""
+    def extrapolate(self, X: Array, means: Array) -> Array:
+        """Carry (n, S) values on to the rows' times."""
         steps = self.steps(X)
         if not steps.any():
             return means
@@ -111,9 +111,8 @@ class Trend(Term):
         own_gain, own_shift = self._growth(steps * self.baseline_drifts[known])
         gain *= 1 - weight
         shift += weight * (own_gain * self.baselines[known, season] + own_shift - shift)
-        values = means[:, self.target]
         means = means.copy()
-        means[:, self.target] = gain * values + shift if direction > 0 else (values - shift) / gain
+        means[:, self.target] = gain * means[:, self.target] + shift
         return means
 
     def _growth(self, change: Array) -> tuple[Array, Array]:
@@ -126,11 +125,17 @@ class Trend(Term):
 
     def extra_variance(self, X: Array, means: Array) -> Array:
         """Return the (n, S) variance that the horizon adds."""
-        steps = np.abs(self.steps(X))
-        variance = (steps > 0) * np.polynomial.polynomial.polyval(steps, self.variances)
         out = np.zeros_like(means)
-        out[:, self.target] = variance * np.abs(means[:, self.target]) ** (2 * self.power)
+        out[:, self.target] = self._variance(X) * np.abs(means[:, self.target]) ** (2 * self.power)
         return out
+
+    def _variance(self, X: Array) -> Array:
+        steps = np.abs(self.steps(X))
+        return (steps > 0) * np.polynomial.polynomial.polyval(steps, self.variances).clip(0)
+
+    def calibrated(self, X: Array) -> "Trend":
+        """Widen only beyond the horizon of these rows."""
+        return replace(self, variances=self.variances - [self._variance(X).mean(), 0, 0])
 
     def clip(self, X: Array) -> Array:
         """Move later and earlier times to the ends of the data."""

@@ -236,5 +236,5 @@ class Trend:
         """Return the variance that the horizon adds."""
         leaving, each, squared = self.record["variances"]
         steps = abs(self.steps)
-        variance = (steps > 0).cast() * ((steps * squared + each) * steps + leaving)
+        variance = (steps > 0).cast() * ((steps * squared + each) * steps + leaving).at_least(0)
         return variance * abs(means) ** (2 * self.record["power"]) * (1.0 * self.is_own)
