@@ -7,11 +7,13 @@ import numpy as np
 
 from .._data.folds import CVPlan
 from .._data.sample import Sample
+from .._kernel import bandwidth
 from .._kernel.pipeline import KernelFit, set_up, solve
+from .._kernel.problem import RidgeProblem
 from .._kernel.references import choose
 from .._kernel.settings import Settings, TrainingSet
 from .._kernel.tuning import Alphas
-from .._model.basis import Basis
+from .._model.basis import Basis, Kernel
 from .._model.links import Link
 from .._model.terms import Stage
 from .._model.training import NeighborIndex
@@ -35,6 +37,19 @@ class Distances(NamedTuple):
 def _searches_anew(settings: Settings, sample: Sample) -> bool:
     is_searched = settings.find_gamma and settings.alphas.searched and not settings.graph
     return is_searched and settings.link.is_regression and _FEWEST_ROWS <= len(sample) <= FEW_ROWS
+
+
+def _searched_without(
+    held: Array, problem: RidgeProblem, settings: Settings
+) -> tuple[Kernel, Alphas]:
+    """Return the kernel and the ``alpha`` that the rows outside a fold would choose."""
+    data = problem.sample.where(~held).data()
+    seen = Sample.draw(data, np.random.default_rng(0))
+    seen = replace(seen, replicates=problem.sample.replicates)
+    problem = replace(problem, data=data, sample=seen)
+    problem = problem.with_references(seen) if problem.exact else problem
+    problem = problem.with_gamma(bandwidth.search(problem, settings.alphas))
+    return problem.basis.kernel, Alphas((settings.solve(problem, settings.alphas).alpha,))
 
 
 def is_cross_fitted(settings: Settings, sample: Sample) -> bool:
@@ -65,15 +80,12 @@ def fit(
             ratio = own.alpha / metric.alpha
         alphas = Alphas(tuple(ratio * np.unique(fitted.alphas)))
         sample = problem.sample
-        own_rng = np.random.default_rng(rows.seed)
         if searches_anew and not held.all():
-            others = TrainingSet.draw(rows.data[sample.rows[~held]], settings, own_rng, 0)
-            theirs, _ = set_up(others, settings, own.features, own.kernel, own_rng)
-            kernel = theirs.basis.kernel
-            alphas = Alphas(tuple(solve(others, settings, theirs, settings.alphas, {}).alphas))
+            kernel, alphas = _searched_without(held, problem, settings)
         trial = replace(problem, basis=Basis(own.features, kernel, problem.basis.rows))
         if has_class_centers:
             seen = sample.where(~held)
+            own_rng = np.random.default_rng(rows.seed)
             centers = choose(
                 settings.references, len(problem.Z), trial.basis, rows.data, seen, own_rng
             )

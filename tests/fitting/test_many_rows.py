@@ -115,6 +115,7 @@ def test_target_encodings_are_shrunken_means(rng, columns):
 
 @compiled
 @pytest.mark.parametrize("Model", [ml.MLMRegressor, ml.MLMClassifier])
+@pytest.mark.slow
 def test_local_fits_find_the_detail(Model, tmp_path):
     (X, y), (new, truth) = terrain(7000), terrain(3000, 1)
     y, truth = (y, truth) if Model is ml.MLMRegressor else (y > 0.5, truth > 0.5)
