@@ -108,7 +108,7 @@ def fit(
     neighbors = NeighborIndex.of(problem.basis, CVPlan.of(problem.sample).units)
     fitted = fitted._replace(neighbors=neighbors)
     found = [
-        local.correct(each, own, settings.link, seen, rows.seed)
+        local.correct(each, own, seen, rows.seed)
         for each, own, seen in zip(fits, metrics, folds.seen, strict=True)
     ]
     if not found[-1]:

@@ -25,7 +25,7 @@ from .._model.calibration import OutOfFold
 from .._model.links import Link
 from .._model.losses import SQUARED_ERROR
 from .._model.paths import Paths
-from .._model.stacking import is_clear_gain, stack, tempered
+from .._model.stacking import Prior, gain, is_clear_gain, stack
 from .._model.terms import Stage, Term
 from .._numerics import Array, learned_sum, splines, threads
 from .._numerics.forest import Forest, closeness
@@ -40,14 +40,22 @@ from .metric.likelihood import Block, MetricParams, MetricPrior, maximize
 EXACT_ROWS = 2400  # above this, a global fit with local ones is quicker
 GLOBAL_REFERENCES = 350  # the leaves supply the detail that more would
 LEAF_ROWS = 320  # a leaf's cost for each row grows with the square of this
-_TREES = 4  # their blend hides the seams between leaves
+# Where leaves explain little of the residuals, and where they explain a `_LARGE_GAIN`.
+_TREES = 2, 4  # their blend hides the seams between leaves
+_LARGE_GAIN = 0.03
+_N_ITER = 8  # for the second distance; and as many again, if those gain anything
+_WEIGHT = Prior(1.0, 1.0)
 _LEAVES_A_STEP = 128  # between reports of progress
 _UNSOLVED = 1e-300  # the weight of a leaf that has no answer
 _PASSED_ON = 0.3  # of a row's pull on the global fit; measured at 0.15 to 0.35
 _ACTIVE = 0.04  # of the squared error; leaves whose answers are smaller pass on less, in proportion
-_LEARNING_LEAVES = 6  # for the second distance; twice as many for labels
-_N_ITER = 8
+_LEAVES = 10  # in each step
 _TRIAL_LEAVES = 16
+_SURE_ROWS = 10_000  # with fewer, each row's pull on the global fit can hide a gain from the trial
+# Residuals vary over half the length, and have little of the additive or linear left. The noise
+# starts low: a rough term can stand in for it, and also recalls a row that comes again.
+_SHORTER = np.array([[4], [2], [0.3], [0.3], [1]])
+_SCALARS = np.array([0.3, 0.3, 0.3, 0.01, 0.3, 0.3])
 # With fewer, the residuals look like noise to the learner, and the leaves keep the global distance.
 _ROWS_PER_REFERENCE = 4
 
@@ -156,9 +164,7 @@ def global_stage(
     return problem, Alphas((alpha,)) if problem.sample.groups is None else alphas.around(alpha)
 
 
-def correct(
-    fitted: KernelFit, metric: FittedMetric, link: Link, seen: Array, seed: int
-) -> Stage | None:
+def correct(fitted: KernelFit, metric: FittedMetric, seen: Array, seed: int) -> Stage | None:
     """Fit the global stage's residuals, under a distance that only the `seen` rows choose."""
     problem = fitted.problem
     sample = problem.sample
@@ -167,23 +173,26 @@ def correct(
     distance = cast(LearnedDistance, metric.kernel)
     alpha = metric.alpha
     assert alpha
-    size = 3 * metric.features.width + 4 * _TREES * len(unit)
+    size = 3 * metric.features.width + 4 * _TREES[-1] * len(unit)
     check_memory(len(plan) * size, "Fitting locally", "Set n_references, to fit only globally.")
     basis = problem.basis.on_sample(plan.units)
     in_sample = map_rows(fitted.stage.terms[0].term, plan.units.X, 64)
     residuals = plan.units.mean() - in_sample
     rows = Sample.unmerged(basis.points, residuals, capped(plan.units.weights), plan.groups)
+    n_trees = _TREES[-1]
     if len(sample) > _ROWS_PER_REFERENCE * len(problem.Z):
-        n_leaves = _LEARNING_LEAVES * (1 if link.is_regression else 2)
         at = np.flatnonzero(seen[np.searchsorted(sample.rows, plan.units.rows[plan.units.first])])
         scaled = _subset(replace(rows, Y=residuals / unit), at)
-        distance, alpha = second_distance(scaled, distance, basis.features.source, n_leaves, seed)
-    E = distance.coordinates(rows.X)
-    if len(rows) > 2 * _TRIAL_LEAVES * LEAF_ROWS and not _is_promising(
-        rows, E, distance, alpha, seed
-    ):
-        return None
-    forest = Forest.grow(E, _TREES, LEAF_ROWS, seed)
+        start = _first_guess(scaled, distance, basis.features.source)
+        trial = _LeafTrial(scaled, _LeafTrial(scaled, start, seed + 1).learned(), seed + 2)
+        promise = trial.gain()
+        if not promise and len(rows) > _SURE_ROWS:
+            return None
+        n_trees = _TREES[int(promise > _LARGE_GAIN)]
+        params = trial.learned() if promise else trial.params
+        distance = params.distance()
+        alpha = params.alpha * trial.unit
+    forest = Forest.grow(distance.coordinates(rows.X), n_trees, LEAF_ROWS, seed)
     experts, oof = solve_leaves(basis, rows, distance, alpha, forest)
 
     index, Y, _ = OutOfFold.of(sample, fitted.stage.oof)
@@ -198,32 +207,12 @@ def correct(
     return Stage.of(experts, oof)
 
 
-def _is_promising(
-    rows: Sample, E: Array, distance: LearnedDistance, alpha: float, seed: int
-) -> bool:
-    """Say whether a few leaves, from all over one tree, explain any of their residuals."""
-    forest = Forest.grow(E, 1, LEAF_ROWS, seed)
-    leaves = np.linspace(0, len(forest.edges) - 2, _TRIAL_LEAVES).astype(int)
-
-    def explained(k: int) -> Array:
-        leaf = _subset(rows, forest.rows(k))
-        spline = _spline(distance.matrix(leaf.X, leaf.X, lower=True), leaf, alpha)
-        return np.nan_to_num(spline[-1]) if spline else 0 * leaf.Y
-
-    tried = _subset(rows, np.hstack(list(map(forest.rows, leaves))))
-    answers = np.vstack(threads.parallel_map(explained, leaves))
-    found = stack(SQUARED_ERROR, tried.Y, tried.row_weights, 0 * tried.Y, [answers])
-    return bool(found.any())
-
-
 def weighed(corrections: Stage, distances: Stage, sample: Sample, unit: Array) -> Stage:
-    """Give the corrections their weight in the least-squares fit, which may be none."""
+    """Give the corrections their weight in the least-squares fit."""
     index, Y, weights = OutOfFold.of(sample, distances.oof)
     left = (Y - distances.oof[index]) / unit
     change = corrections.oof[index] / unit
-    ways = weights, tempered(weights, change)
-    plain, even = (stack(SQUARED_ERROR, left, each, 0 * left, [change])[0] for each in ways)
-    return corrections * (plain or even)
+    return corrections * stack(SQUARED_ERROR, left, weights, 0 * left, [change], _WEIGHT)[0]
 
 
 def earn_their_place(without: Stage, with_them: Stage, link: Link, sample: Sample) -> bool:
@@ -282,37 +271,49 @@ def solve_leaves(
     return LocalExperts(basis, distance, forest, coef, intercepts, nugget), blended
 
 
-@showing_progress(False)
-def second_distance(
-    rows: Sample, distance: LearnedDistance, sources: Array, n_leaves: int, seed: int
-) -> tuple[LearnedDistance, float]:
-    """Learn a distance, and its ``alpha``, on the residuals in a few leaves."""
+def _first_guess(rows: Sample, first: LearnedDistance, sources: Array) -> MetricParams:
+    """Return where the search for the residuals' distance starts."""
     # What the global fit had no use for may still matter nearby, so w and b get a floor.
     # Any rotated features come after those that have `sources`, and get none.
-    columns = distance.weights.copy()
+    columns = first.weights.copy()
     sizes = np.where(np.isfinite(columns[4]), 1.0, rows.X[-2000:].std(axis=0) + 1e-9)
     shares = 1 / np.bincount(sources)[sources] / len(np.unique(sources))  # a date has many features
     for weights, size in zip(columns, (sizes**2, sizes), strict=False):
         floor = 0.15 * max(np.sum(weights * size), 1) * shares / size[: len(shares)]
         weights[: len(shares)] += floor
-    E = LearnedDistance(columns, distance.amplitudes).coordinates(rows.X)
-    forest = Forest.grow(E, 1, LEAF_ROWS, seed + 1)
-    unit = rows.weights.mean()
-    n_all = len(forest.edges) - 1
-    first = np.unique(np.linspace(0, n_all - 1, n_leaves).astype(int))
+    return MetricParams(columns * _SHORTER, _SCALARS)
 
-    def blocks(step: int) -> list[Block]:
-        """Each step takes other leaves, from all over the tree."""
-        leaves = (_subset(rows, forest.rows(k)) for k in (first + step) % n_all)
-        return [Block(p.X, p.Y, p.weights / unit, p.groups, "residuals") for p in leaves]
 
-    # Residuals vary over half the length, and have little of the additive or linear left. The
-    # noise starts low: a rough term can stand in for it, and also recalls a row that comes again.
-    scalars = np.array([0.3, 0.3, 0.3, 0.01, 0.3, 0.3])
-    center = MetricParams(columns * np.array([[4], [2], [0.3], [0.3], [1]]), scalars)
-    prior = MetricPrior(center, np.arange(len(sizes)), np.full(len(sizes), 0.7), 0.4)
-    learned = maximize([map(blocks, range(_N_ITER))], [prior], _N_ITER)[0]
-    # Keep two digits, or rounding in the residuals would move rows from one leaf to another.
-    parts = map(np.frexp, learned)
-    params = MetricParams(*(np.ldexp(np.round(64 * digits) / 64, power) for digits, power in parts))
-    return params.distance(), params.alpha * unit
+class _LeafTrial:
+    """The leaves of one tree, on which the distance that grew it is tried, or improved."""
+
+    def __init__(self, rows: Sample, params: MetricParams, seed: int) -> None:
+        self.rows = rows
+        self.params = params
+        self.unit = rows.weights.mean()
+        self.forest = Forest.grow(params.distance().coordinates(rows.X), 1, LEAF_ROWS, seed)
+
+    def _blocks(self, count: int, step: int = 0) -> list[Block]:
+        """Take so many leaves from all over the tree; and others at each further step."""
+        n_leaves = len(self.forest.edges) - 1
+        first = np.unique(np.linspace(0, n_leaves - 1, count).astype(int))
+        leaves = (_subset(self.rows, self.forest.rows(k)) for k in (first + step) % n_leaves)
+        return [Block(p.X, p.Y, p.weights / self.unit, p.groups, "residuals") for p in leaves]
+
+    def gain(self) -> float:
+        """Return the fraction of their residuals that some leaves explain."""
+        blocks = self._blocks(_TRIAL_LEAVES)
+        answers = np.vstack(threads.parallel_map(lambda b: b.left_out(self.params), blocks))
+        Y = np.vstack([block.Y for block in blocks])
+        return gain(Y, np.hstack([block.weights for block in blocks]), 0 * Y, answers)
+
+    @showing_progress(False)
+    def learned(self) -> MetricParams:
+        """Return the distance after some steps, each on other leaves."""
+        n_features = self.rows.X.shape[1]
+        prior = MetricPrior(self.params, np.arange(n_features), np.full(n_features, 0.7), 0.4)
+        feed = (self._blocks(_LEAVES, step) for step in range(_N_ITER))
+        (found,) = maximize([feed], [prior], _N_ITER)
+        # Keep two digits, or rounding in the residuals would move rows from one leaf to another.
+        parts = map(np.frexp, found)
+        return MetricParams(*(np.ldexp(np.round(64 * m) / 64, power) for m, power in parts))

@@ -70,6 +70,8 @@ def read(typed: Any) -> Cell:
                 utc = local + (offset if iso["sign"] == "-" else -offset)
                 return Cell(DATE, utc, typed, bool(iso["zone"]))
         return Cell(TEXT, text, typed) if text else Cell(MISSING, np.nan, typed)
+    if isinstance(typed, (float, int)) and typed == typed:
+        return Cell(NUMBER, float(typed), typed)
     if isinstance(typed, Hashable) and is_missing(typed):
         return Cell(MISSING, np.nan, typed)
     if isinstance(typed, (np.datetime64, np.timedelta64)):

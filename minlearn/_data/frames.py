@@ -61,6 +61,8 @@ def values(column: Any) -> Array:
 
     Text stays as objects: NumPy's own strings would each take the room of the longest.
     """
+    if type(column) is np.ndarray:
+        return column
     if hasattr(getattr(column, "type", None), "index_type"):  # NumPy would fill pyarrow's nulls
         return np.array(column.to_pylist(), dtype=object)
     if str(getattr(column, "dtype", "")).startswith(("String", "Categorical", "Enum", "Binary")):

@@ -62,7 +62,7 @@ class DriftCheck:
         ranges = self.models[0].training.ranges
         by_chance = max(len(X) * 12 / ranges.n_rows + 4, 7)
         outside = ranged & ranges.outside(X)
-        outside &= ranges.constant | (np.count_nonzero(outside, axis=0) > by_chance)
+        outside &= ranges.constant | (outside.sum(axis=0) > by_chance)
         unlike = ranges.unknown(X, ranged) | outside
         found = {}
         for column in np.flatnonzero(unlike.sum(axis=0) >= _UNLIKE * len(X)).tolist():

@@ -38,8 +38,9 @@ class ExactSolver:
 
     @classmethod
     def of(cls, problem: RidgeProblem, lower: bool = False) -> "ExactSolver":
-        """Set up an exact problem."""
-        K = problem.basis.kernel.matrix(problem.Z, problem.basis.points, lower)
+        """Set up an exact problem. A search for ``alpha`` needs more than the `lower` triangle."""
+        K = problem.basis.kernel.matrix(problem.Z, problem.basis.points, lower=True)
+        K = K if lower else linalg.mirror(K)
         spline = problem.design.penalty == "spline"
         return cls(K, problem.sample, problem.targets.encode, problem.design.intercept, spline)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._data.features import reciprocal
 from .._numerics import Array, linalg
-from .losses import Loss
+from .losses import SQUARED_ERROR, Loss
 
 
 class Prior(NamedTuple):
@@ -71,6 +71,14 @@ def stack(
             right_side += pull * prior.mean
         weights = linalg.nonnegative(hessian, right_side).clip(least, 1)
     return weights
+
+
+def gain(Y: Array, row_weights: Array, before: Array, after: Array) -> float:
+    """Return the fraction of the squared error that new predictions remove, if beyond chance."""
+    change = after - before
+    (weight,) = stack(SQUARED_ERROR, Y, tempered(row_weights, change), before, [change])
+    rss = [np.sum(row_weights * linalg.squared_norms(Y - before - w * change)) for w in (0, weight)]
+    return max(1 - rss[1] / rss[0], 0.0) if weight else 0.0
 
 
 def is_clear_gain(loss: Loss, Y: Array, row_weights: Array, before: Array, after: Array) -> bool:

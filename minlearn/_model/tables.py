@@ -48,7 +48,7 @@ class Knots:
     def positions(self, column: Array) -> Array:
         """Return where values lie along it: i + t is the fraction t of the way past knot i."""
         if not self.categorical:
-            return np.interp(column, self.values, np.arange(len(self.values)))
+            return np.interp(column, self.values, np.arange(len(self.values), dtype=float))
         at = np.minimum(np.searchsorted(self.values, column), len(self.values) - 1)
         return np.where(self.values[at] == column, at, len(self.values))
 

@@ -66,6 +66,11 @@ def compiled(function: Callable[..., Any]) -> Any:
     return _compile(function)
 
 
+def in_place(function: Callable[..., Any]) -> Any:
+    """Compile, sooner, a serial function that allocates nothing."""
+    return _compile(function, _nrt=False)
+
+
 def inner(function: Callable[..., Any]) -> Any:
     """Compile, sooner, a function that only compiled code calls, and that allocates nothing."""
     return _compile(function, no_cpython_wrapper=True, _nrt=False)

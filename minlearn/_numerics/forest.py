@@ -7,7 +7,7 @@ import numpy as np
 
 from .._records import record
 from . import Array, threads
-from .dispatch import compiled, frozen
+from .dispatch import frozen, in_place
 from .memory import spans
 from .neighbors import partitioned
 
@@ -107,7 +107,7 @@ def _leading(rows: Array, directions: Array) -> Array:
     return directions
 
 
-@compiled
+@in_place
 def _answers(
     starts: Array, stops: Array, K: Array, coef: Array, nugget: float, sums: Array, powers: Array
 ) -> None:
@@ -124,7 +124,7 @@ def _answers(
             sums[i, t] = total
 
 
-@compiled
+@in_place
 def _powers_within(K: Array, nugget: float, groups: Array, powers: Array) -> None:
     for i in range(len(K)):
         total = 0.0

@@ -15,7 +15,7 @@ import numpy as np
 from numba import prange
 
 from . import Array
-from .dispatch import compiled, driver, frozen, inner, run
+from .dispatch import compiled, driver, frozen, in_place, inner, run
 from .distances import decay, tiled
 
 _ROWS = 32  # per thread and turn; they share a tile while it is in cache
@@ -133,17 +133,14 @@ def fill_runs(X: Array, edges: Array, Z: Array, weights: Array, amplitudes: Arra
     return out[0]
 
 
-@compiled
+@in_place
 def _gradient(
-    Zt: Array, caps: Array, amplitudes: Array, M: Array, planes: Array, by_weight: Array,
-    by_amplitude: Array,
+    Zt: Array, caps: Array, amplitudes: Array, M: Array, planes: Array, radial: Array, tree: Array,
+    by_weight: Array, by_amplitude: Array,
 ) -> None:  # fmt: skip
-    work = np.empty((2, len(M)))
     a1 = amplitudes[0]
     a2 = amplitudes[1]
     a3 = amplitudes[2]
-    radial = work[0]
-    tree = work[1]
     for i in range(len(M)):
         s1 = s2 = s3 = 0.0
         for j in range(i):
@@ -194,5 +191,6 @@ class Pairs:
     def gradient(self, weights: Array, amplitudes: Array, M: Array) -> tuple[Array, Array]:
         """Return the gradient of Σ_{j<i} Mᵢⱼ δᵢⱼ in w, b, c, d and in a, just after `measure`."""
         out = np.zeros((4, len(self.Zt))), np.zeros(3)
-        _gradient(self.Zt, *map(frozen, (weights[4], amplitudes, M, self.planes)), *out)
+        work = np.empty((2, len(M)))
+        _gradient(self.Zt, *map(frozen, (weights[4], amplitudes, M, self.planes)), *work, *out)
         return out

@@ -14,7 +14,7 @@ import numpy as np
 from llvmlite.binding import add_symbol
 
 from . import Array, linalg
-from .dispatch import compiled
+from .dispatch import in_place
 
 _BLOCK = 48
 _ARGUMENTS = {"dpotrf": 5, "dtrtri": 6, "dlauum": 5, "dtrmm": 11, "dsyrk": 10}  # all addresses
@@ -41,7 +41,7 @@ def _link() -> tuple[int, int]:
     return _LETTERS.ctypes.data, _SIGNS.ctypes.data
 
 
-@compiled
+@in_place
 def _solve(
     G: Array, ridge: Array, full_inverse: bool, letters: int, signs: int, integers: Array,
     sides: Array, shift: Array, pivots: Array,

@@ -9,14 +9,14 @@ length. A table of one axis names as its second an axis on which every position 
 import numpy as np
 
 from . import Array, threads
-from .dispatch import compiled, frozen, inner
+from .dispatch import frozen, in_place
 from .memory import spans
 
 _ROWS = 1024  # in one call
 _PARTS = 2  # of the rows, each with sums of its own; fixed, so that threads change no bits
 
 
-@inner
+@in_place
 def _touched(positions: Array, layout: Array, cells: Array, fractions: Array) -> int:
     """Write the cells that rows touch, rising, and their weights in those; count the corners."""
     n = len(positions)
@@ -44,47 +44,41 @@ def _touched(positions: Array, layout: Array, cells: Array, fractions: Array) ->
 
 
 def _corners(positions: Array, layout: Array) -> tuple[Array, Array]:
-    """Make room for `_touched`. Allocating in compiled code would take longer to compile."""
+    """Return the (corners, rows) cells that rows touch, and their weights in those."""
     shape = 4 * len(layout), len(positions)
-    return np.empty(shape, np.uint32), np.empty(shape)
+    cells = np.empty(shape, np.uint32)
+    fractions = np.empty(shape)
+    count = _touched(frozen(positions), frozen(layout), cells, fractions)
+    return cells[:count], fractions[:count]
 
 
-@compiled
-def _gather(
-    positions: Array, layout: Array, weights: Array, Y: Array, cells: Array, fractions: Array,
-    G: Array, B: Array,
-) -> None:  # fmt: skip
+@in_place
+def _gather(cells: Array, fractions: Array, weights: Array, Y: Array, G: Array, B: Array) -> None:
     # The rows go innermost, so that the sums for two tables stay in the cache.
-    for p in range(_touched(positions, layout, cells, fractions)):
-        ours = cells[p]
-        own = fractions[p]
+    for p in range(len(cells)):
         for q in range(p + 1):
-            theirs = cells[q]
-            fraction = fractions[q]
-            for i in range(len(ours)):
-                G[ours[i], theirs[i]] += weights[i] * own[i] * fraction[i]
+            for i in range(len(Y)):
+                G[cells[p, i], cells[q, i]] += weights[i] * fractions[p, i] * fractions[q, i]
         for s in range(Y.shape[1]):
-            for i in range(len(ours)):
-                B[ours[i], s] += weights[i] * own[i] * Y[i, s]
+            for i in range(len(Y)):
+                B[cells[p, i], s] += weights[i] * fractions[p, i] * Y[i, s]
 
 
-@compiled
-def _read(
-    positions: Array, layout: Array, values: Array, quadratic: bool, cells: Array,
-    fractions: Array, out: Array,
-) -> None:  # fmt: skip
-    for p in range(_touched(positions, layout, cells, fractions)):
-        ours = cells[p]
-        own = fractions[p]
-        for s in range(0 if quadratic else values.shape[1]):
-            for i in range(len(ours)):
-                out[i, s] += own[i] * values[ours[i], s]
-        for q in range(p + 1 if quadratic else 0):
-            theirs = cells[q]
-            fraction = fractions[q]
+@in_place
+def _linear(cells: Array, fractions: Array, values: Array, out: Array) -> None:
+    for p in range(len(cells)):
+        for s in range(values.shape[1]):
+            for i in range(len(out)):
+                out[i, s] += fractions[p, i] * values[cells[p, i], s]
+
+
+@in_place
+def _quadratic(cells: Array, fractions: Array, V: Array, out: Array) -> None:
+    for p in range(len(cells)):
+        for q in range(p + 1):
             times = 1.0 if p == q else 2.0
-            for i in range(len(ours)):
-                out[i, 0] += times * own[i] * fraction[i] * values[ours[i], theirs[i]]
+            for i in range(len(out)):
+                out[i, 0] += times * fractions[p, i] * fractions[q, i] * V[cells[p, i], cells[q, i]]
 
 
 def gather(
@@ -96,8 +90,8 @@ def gather(
 
     def add(part: int) -> None:
         for rows in runs[part::_PARTS]:
-            inputs = positions[rows], layout, weights[rows], Y[rows]
-            _gather(*map(frozen, inputs), *_corners(inputs[0], layout), G[part], B[part])
+            corners = _corners(positions[rows], layout)
+            _gather(*corners, frozen(weights[rows]), frozen(Y[rows]), G[part], B[part])
 
     every = spans(len(Y), min(_ROWS, len(Y) // _PARTS + 1))
     for step in spans(len(every), 32):
@@ -110,10 +104,10 @@ def read(positions: Array, layout: Array, values: Array, quadratic: bool = False
     """Return Φ times the cells' values; or each row's φᵀVφ, from a lower triangle V."""
     out = np.zeros((len(positions), 1 if quadratic else values.shape[1]))
     values = frozen(values)
+    loop = _quadratic if quadratic else _linear
 
     def fill(rows: slice) -> None:
-        some = frozen(positions[rows])
-        _read(some, frozen(layout), values, quadratic, *_corners(some, layout), out[rows])
+        loop(*_corners(positions[rows], layout), values, out[rows])
 
     work = len(out) * len(layout) ** (1 + quadratic)
     size = _ROWS if quadratic else max(_ROWS // 8, 16 * _ROWS // len(layout))

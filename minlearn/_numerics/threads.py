@@ -69,7 +69,7 @@ def one_blas_thread(wanted: bool = True) -> Iterator[None]:
 
 
 def _can_start() -> bool:
-    return not is_worker() and threading.main_thread().is_alive()
+    return count() > 1 and not is_worker() and threading.main_thread().is_alive()
 
 
 def parallel_map(
@@ -77,10 +77,9 @@ def parallel_map(
 ) -> list[Result]:
     """Return ``[function(job) for job in jobs]``, using all the cores if that is `worthwhile`."""
     jobs = list(jobs)
-    n_threads = min(count(), len(jobs), _MOST_THREADS)
-    if n_threads < 2 or not worthwhile or not _can_start():
+    if len(jobs) < 2 or not (worthwhile and _can_start()):
         return list(map(function, jobs))
-    pool = futures.ThreadPoolExecutor(n_threads, _WORKER)
+    pool = futures.ThreadPoolExecutor(min(count(), _MOST_THREADS), _WORKER)
     with one_blas_thread():
         try:
             return [wait() for wait in [_start(pool, partial(function, job)) for job in jobs]]
@@ -98,7 +97,7 @@ def _start(pool: futures.Executor, function: Callable[[], Result]) -> Callable[[
 
 def submit(function: Callable[[], Result], worthwhile: bool) -> Callable[[], Result]:
     """Start a job of a second or two, to fill the cores' idle moments. Return what waits for it."""
-    if count() < 2 or not worthwhile or not _can_start():
+    if not (worthwhile and _can_start()):
         return function
     pool = futures.ThreadPoolExecutor(1, _WORKER)
     wait = _start(pool, function)

@@ -21,8 +21,8 @@ from ..._kernel.settings import Settings, TrainingSet
 from ..._model.basis import Kernel
 from ..._model.links import Link
 from ..._model.losses import SQUARED_ERROR
-from ..._model.stacking import stack, tempered
-from ..._numerics import Array, linalg, threads
+from ..._model.stacking import gain, stack, tempered
+from ..._numerics import Array, threads
 from ..._numerics.distances import SQUARES
 from . import rotation
 from .likelihood import LARGE_BLOCK, SMALL_BLOCK, MetricParams, MetricRows, maximize
@@ -37,7 +37,8 @@ _STEADY_ROWS = 1200  # the steps remember only a few blocks, so further rows cou
 _EVIDENCE = 1.5  # the mean of several searches is steadier than one, so each may trust its rows
 _TRIAL_ROWS = 400  # in a block on which two distances are compared
 _FULL_TRUST = 0.4  # a weight in the trial at which learned weights are kept as they are
-_LEAST_GAIN = 0.01  # of the squared error; a rotation that gains less is not worth its time
+_LEAST_GAIN = 0.02  # of the squared error; a rotation that gains less is not worth its time
+_DETAIL = 0.33  # of the variance; where the distance explains less, large blocks show only noise
 
 
 class FittedMetric(NamedTuple):
@@ -98,7 +99,7 @@ def learn(training: MetricTrainingSet, link: Link) -> list[FittedMetric]:
     if _can_rotate(rows, training.settings.kernel):
         guesses = threads.parallel_map(rotation.first_guess, zip(seen, learned, strict=True))
         rotated = trial.predictions(*zip(*guesses, strict=True))
-        is_rotated = trial.gain(predictions, rotated) > _LEAST_GAIN
+        is_rotated = gain(trial.Y, trial.weights, predictions, rotated) > _LEAST_GAIN
 
     def refined(job: tuple[MetricRows, MetricParams]) -> tuple[MetricParams, Array]:
         freedom = max(trust, _FULL_TRUST)
@@ -110,7 +111,8 @@ def learn(training: MetricTrainingSet, link: Link) -> list[FittedMetric]:
     found = [(params, np.empty((rows.Z.shape[1], 0))) for _, params in jobs]
     if is_rotated:
         found[:-1] = threads.parallel_map(refined, jobs[:-1])
-    if is_rotated or (len(folds) > 1 and folds[0].used.all()):
+    has_detail = gain(trial.Y, trial.weights, trial.Y.mean(axis=0), predictions) > _DETAIL
+    if is_rotated or (len(folds) > 1 and folds[0].used.all() and has_detail):
         found[-1] = refined(jobs[-1])
     return [_metric(training, *pair) for pair in found]
 
@@ -155,7 +157,9 @@ class _Trial:
             for first in range(0, min(max(mask.sum() - size // 2, 1), 4 * size // len(held)), size):
                 part = order[first : first + size]
                 self.jobs.append((k, part, mask[part]))
-        self.index = np.hstack([part[judged] for _, part, judged in self.jobs])
+        index = np.hstack([part[judged] for _, part, judged in self.jobs])
+        self.Y = rows.Y[index]
+        self.weights = rows.weights[index]
 
     def predictions(
         self, params: Sequence[MetricParams], rotations: Sequence[Array] | None = None
@@ -175,19 +179,8 @@ class _Trial:
 
     def weight(self, before: Array, after: Array) -> float:
         """Return the weight that new predictions earn beside the old, if it is beyond chance."""
-        rows = self.rows.taking(self.index)
-        weights = tempered(rows.weights, after - before)
-        return stack(SQUARED_ERROR, rows.Y, weights, before, [after - before])[0]
-
-    def gain(self, before: Array, after: Array) -> float:
-        """Return the fraction of the error that new predictions remove, at that weight."""
-        blend = before + self.weight(before, after) * (after - before)
-        return 1 - self.error(blend) / (self.error(before) or 1.0)
-
-    def error(self, predictions: Array) -> float:
-        """Return the squared error."""
-        rows = self.rows.taking(self.index)
-        return np.sum(rows.weights * linalg.squared_norms(rows.Y - predictions))
+        weights = tempered(self.weights, after - before)
+        return stack(SQUARED_ERROR, self.Y, weights, before, [after - before])[0]
 
 
 def _equalized(params: MetricParams, center: MetricParams, sizes: Array) -> MetricParams:

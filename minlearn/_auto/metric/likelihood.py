@@ -32,6 +32,7 @@ _LEAST_NOISE = 1e-5  # of a typical distance; below this, rounding would steer t
 _LEVEL_DEVIATION = 2.0  # a term may all but vanish, or take over
 _SHARPNESS = 10.0  # of the softplus through which a class's score becomes a probability
 _CLASS_EVIDENCE = 0.4  # each label also helps to predict the others, so it counts for less than one
+_LEAST_SHARE = 0.25  # to which predictions of residuals may be shrunk
 _STRIDE = 0.6  # about the most that a log weight moves in a step
 _MOMENTUM = 0.5
 _GROUP = 4  # among the scalars
@@ -112,8 +113,13 @@ class Block:
         n = len(residuals)
         weights = self.weights[:, None]
         if self.task == "residuals":
+            # Unless the predictions may be shrunk, the quickest gain is to call everything noise.
+            predictions = self.Y - residuals
+            share = min(max(slope, _LEAST_SHARE), 1.0)
+            residuals = self.Y - share * predictions
             rss = np.sum(weights * residuals**2) + 1e-9
-            return n / 2 * np.log(rss), -n * weights * residuals / rss, 0.0
+            d_loss = -n * weights * residuals / rss
+            return n / 2 * np.log(rss), share * d_loss, (slope == share) * np.sum(d_loss * predictions)
 
         # Classes go along the first axis: those of one label, or on and off for each of many.
         truth = self.Y.T

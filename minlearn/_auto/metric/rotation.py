@@ -17,7 +17,7 @@ from ..._numerics import Array, linalg, threads
 from ..._numerics.learned_sum import Pairs
 from .likelihood import LARGE_BLOCK, MetricParams, MetricPrior, MetricRows, maximize
 
-_N_ITER = 6  # the weights are near their best already; twice as many beside a rotation
+_N_ITER = 8, 12  # the weights are near their best already; those beside a rotation are not
 _GUESSING_ROWS = 400  # in a block
 _RELEVANCE = 0.7  # the deviations of `MetricPrior`, about weights that are already learned
 _OWN = 0.4
@@ -158,7 +158,7 @@ def refined(
         np.r_[np.full(len(sources), _OWN * freedom), np.zeros(n_new)],
         rows.square_power,
     )
-    (found,) = maximize([repeat(blocks)], [prior], _N_ITER * (1 + rotate))
+    (found,) = maximize([repeat(blocks)], [prior], _N_ITER[int(rotate)])
     params = found._replace(columns=found.columns[:, : len(sources)])
     A = np.hstack(both) * np.sqrt(found.columns[0, -1] / 2)
     return params, _learned(rows.taking(slice(2 * LARGE_BLOCK)), params, A, 1) if n_new else A

@@ -62,10 +62,11 @@ def _in_products(U: Array, y: Array) -> list[int]:
     # Tame both, since a product of long tails is large by chance in a few rows.
     U, y = (np.tanh(A * reciprocal(2 * np.atleast_1d(A.std(axis=0)))) for A in (U, y))
     U, y = ((A - A.mean(axis=0)) * reciprocal(np.atleast_1d(A.std(axis=0))) for A in (U, y))
-    best = np.empty(U.shape[1])
+    best = np.zeros(U.shape[1])
     for part in blocks(len(best), len(best)):
-        products = linalg.matmul((U[:, part] * y[:, None]).T, U) ** 2
+        products = linalg.matmul((U[:, part] * y[:, None]).T, U[:, : part.stop]) ** 2 / len(U)
         np.fill_diagonal(products[:, part], 0.0)
-        best[part] = products.max(axis=1) / len(U)
+        best[part] = products.max(axis=1)
+        best[: part.stop] = np.maximum(best[: part.stop], products.max(axis=0))
     leading = np.argsort(-best, kind="stable")[:_MOST_SCREENED]
     return leading[best[leading] > 6 * np.log(len(best))].tolist()
