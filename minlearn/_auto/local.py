@@ -72,6 +72,7 @@ class LocalExperts(Term):
     intercepts: Array  # (leaves, outputs)
     nugget: float
 
+    name = "the local fits"
     learns_from_batches = False
 
     def __post_init__(self) -> None:

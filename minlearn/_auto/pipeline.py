@@ -22,6 +22,11 @@ from .time import backtest
 _SIDE_JOB_ROWS = 50_000  # with more, the additive model has work for all the cores
 
 
+def needs_additive(constraints: Constraints | None, loss: str) -> bool:
+    """Say whether the user has asked for what only an additive model can give."""
+    return bool(constraints and constraints.any) or loss == "poisson"
+
+
 def fit_automatic(
     data: Data,
     settings: Settings,
@@ -37,7 +42,6 @@ def fit_automatic(
     """
     constraints = constraints or Constraints(np.zeros(len(settings.kinds), dtype=int))
     tuned = not settings.alphas.values
-    needs_additive = constraints.any or loss == "poisson"
     guarded = tuned and settings.link.is_regression and settings.is_automatic
 
     again = partial(
@@ -49,7 +53,8 @@ def fit_automatic(
     # 1. Draw the rows on which choices are made. Outliers of y have no say in those.
     far = outliers.unexplained(data) if guarded else None
     local_rows = local.most_rows(data, settings)
-    at_least = limits.rows_in_memory(data.X.shape[1]) if needs_additive else local_rows
+    most_rows = limits.rows_in_memory(data.X.shape[1])
+    at_least = most_rows if needs_additive(constraints, loss) else local_rows
     rows = TrainingSet.draw(far.muted(data) if far else data, settings, rng, at_least)
     sample = rows.sample
     is_local = bool(local_rows) and len(sample) > local.EXACT_ROWS

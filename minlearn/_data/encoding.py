@@ -22,10 +22,12 @@ from .features import (
     CODE,
     CODE_GAIN,
     CYCLE,
+    DAY,
     DAY_OF_MONTH,
     LEVEL,
     MISSING,
     NUMBER,
+    YEAR,
     Features,
     day_of_month,
     moments,
@@ -39,9 +41,8 @@ _NO_LEVEL = -(2.0**53)  # the code of a missing value, which no real code will e
 MARGIN = 0.1  # of the training range; a little beyond it, numbers go flat
 _BULK = 0.9  # of a column's distinct values
 _SEPARATION = 10  # values beyond an empty stretch so many times as wide as the bulk are outliers
-_DAY = 86400.0
 # Each cycle's period, and its harmonics: three of the week tell all seven days apart.
-_CYCLES = ((_DAY, 2), (7 * _DAY, 3), (365.2425 * _DAY, 2))
+_CYCLES = ((DAY, 2), (7 * DAY, 3), (YEAR, 2))
 
 
 def encode(sample: Sample, kinds: Array, scaling: str | None, codes: bool = False) -> Features:
@@ -175,4 +176,4 @@ def _cycles(column: int, times: Array) -> Features:
     fill = times.min(initial=0.0)
     waves = Features.of(np.full(2 * len(rates), column), CYCLE, fill=fill, **fields)
     days = Features.of(np.array([column]), DAY_OF_MONTH, fill=fill, weight=2.5)
-    return waves + days if span > 70 * _DAY and day_of_month(times).std() > 0.1 else waves
+    return waves + days if span > 70 * DAY and day_of_month(times).std() > 0.1 else waves

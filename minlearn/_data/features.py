@@ -18,6 +18,8 @@ LEVEL = 4  # 1 where v = p
 CYCLE = 5  # sin(v − p)
 DAY_OF_MONTH = 6  # from 0 on the first day to 1 on the last, where v is seconds since 1970
 
+DAY = 86400.0  # seconds
+YEAR = 365.2425 * DAY
 CODE_GAIN = 2.0**30  # puts any two codes further apart than the learned distance's cap
 
 
@@ -107,9 +109,14 @@ _ARRAYS = ("source", "kind", "fill", "low", "high", "center", "gain", "parameter
 UNCHANGED = Features.of(np.arange(0))
 
 
+def calendar_days(seconds: Array) -> Array:
+    """Return the days on which times fall, as NumPy's dates."""
+    return (np.nan_to_num(seconds).clip(-1e15, 1e15) // DAY).astype("M8[D]")
+
+
 def day_of_month(seconds: Array) -> Array:
     """Return how far through its month each day is."""
-    days = (seconds.clip(-1e15, 1e15) // 86400).astype("M8[D]")
+    days = calendar_days(seconds)
     month = days.astype("M8[M]")
     first = month.astype("M8[D]")
     last = (month + np.timedelta64(1, "M")).astype("M8[D]") - np.timedelta64(1, "D")

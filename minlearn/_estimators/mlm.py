@@ -9,22 +9,22 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._auto.constraints import Constraints
-from .._auto.pipeline import fit_automatic
+from .._auto.pipeline import needs_additive
 from .._data.data import Data
 from .._data.lazy import AnyArray
 from .._data.parameters import RULES, Rule, one_of
 from .._kernel.kernels import for_metric
 from .._kernel.multilateration import OutputRule, estimated_distances
-from .._kernel.pipeline import FitResult, fit_kernel
+from .._kernel.pipeline import FitResult
 from .._kernel.semi_supervised import Pipeline
-from .._kernel.settings import Settings
+from .._kernel.settings import LEFT_TO_US, Settings
 from .._model.model import Model
 from .._numerics import Array
 from .base import Seed, TableLike
 from .batches import IncrementalClassifier, IncrementalRegressor
 from .classifier import ClassWeight
 from .docstrings import documented
-from .supervised import Alpha, Attributes, Job, Supervised, TargetSpec, reference_rule
+from .supervised import Alpha, Attributes, Job, Supervised, TargetSpec, fit_model, reference_rule
 
 _MOST_METRICS = 8  # more targets share them, since each costs a fit
 
@@ -134,7 +134,7 @@ class _MLM(Supervised):
         # Multilaterating expected distances would not give the mean, so it is done only if asked.
         fits_the_mean = tuned and method == self.solver == "auto" and rule.size != "cv"
         outputs = OutputRule(method, count, self.solver, job.target.is_one_hot)
-        learned = self.metric == "auto" and self.scaling in ("auto", "learned")
+        learned = self.metric == "auto" and self.scaling in LEFT_TO_US
         return self._settings(
             job,
             None if learned else for_metric(self.metric.replace("auto", "euclidean")),
@@ -146,7 +146,7 @@ class _MLM(Supervised):
         )
 
     def _pipeline(self, job: Job, settings: Settings) -> Pipeline:
-        """Rules and the log link need the automatic pipeline, whatever the other settings are."""
+        """Check the rules and the loss, and bind them to the fit."""
         constraints = Constraints.of(
             self.monotonic_cst, self.interaction_cst, job.state.schema, job.target.classes
         )
@@ -154,16 +154,13 @@ class _MLM(Supervised):
         loss = self.get_params().get("loss", "squared_error")
         if loss == "auto" and n_outputs > 1:
             loss = "squared_error"
-        needs_columns = constraints.any or loss == "poisson"
-        if not (needs_columns or settings.is_automatic):
-            return fit_kernel
-        if self._pairwise:
+        if self._pairwise and needs_additive(constraints, loss):
             raise ValueError(
                 "monotonic_cst, interaction_cst and loss='poisson' need X's columns, but the "
                 "input is precomputed. Pass the features, or leave those parameters out."
             )
         constraints.check(settings, n_outputs)
-        return partial(fit_automatic, constraints=constraints, loss=loss)
+        return partial(fit_model, constraints=constraints, loss=loss)
 
     def predict_distances(self, X: TableLike) -> AnyArray:
         """Estimate the distances from each row's target to the output references (Eq. 4).

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from .._auto import compact
-from .._auto.pipeline import fit_automatic
+from .._auto.constraints import Constraints
+from .._auto.pipeline import fit_automatic, needs_additive
 from .._auto.time.columns import find_time
 from .._data import arrays, frames, labels, limits, pairwise
 from .._data.data import Data, map_rows
@@ -20,7 +21,7 @@ from .._data.sample import Sample
 from .._data.spelling import Spelling
 from .._kernel.pipeline import FitResult, fit_kernel
 from .._kernel.references import ReferenceRule
-from .._kernel.settings import Settings
+from .._kernel.settings import LEFT_TO_US, Settings
 from .._kernel.tuning import Alphas
 from .._model.basis import Kernel
 from .._model.calibration import calibrate_on, check_unseen
@@ -80,9 +81,14 @@ def reference_rule(n_references: str | float, references: TableLike) -> Referenc
     return ReferenceRule(references, size, float(n_references))
 
 
-def fit_model(data: Data, settings: Settings, rng: np.random.Generator) -> FitResult:
-    """Take the automatic pipeline if the scaling is left to us, and otherwise the papers'."""
-    return (fit_automatic if settings.is_automatic else fit_kernel)(data, settings, rng)
+def fit_model(
+    data: Data, settings: Settings, rng: np.random.Generator,
+    constraints: Constraints | None = None, loss: str = "squared_error",
+) -> FitResult:  # fmt: skip
+    """Take the papers' pipeline, unless the scaling is left to us or an additive model is due."""
+    if not (settings.is_automatic or needs_additive(constraints, loss)):
+        return fit_kernel(data, settings, rng)
+    return fit_automatic(data, settings, rng, constraints, loss)
 
 
 class Supervised(InspectionMixin):
@@ -199,7 +205,7 @@ class Supervised(InspectionMixin):
         data = replace(data, groups=labels.groups(groups, len(data)))
         if target.classes is not None:
             attributes["classes_"] = target.classes
-        if schema.texts and isinstance(self.alpha, str) and self.scaling in ("auto", "learned"):
+        if schema.texts and isinstance(self.alpha, str) and self.scaling in LEFT_TO_US:
             schema, data = schema.with_word_scores(table, data)
         state = FittedState(
             attributes, schema, target.shape, target_spellings=target.spellings or {}

@@ -67,7 +67,7 @@ def _of_model(model: Model, titles: Array, classes: Array | None) -> list[tuple[
             lines.setdefault(heading, []).append(text)
     if "Rules" in lines:
         lines["Rules"] = [f"{constraints.subject(classes)} {lines['Rules'][0]}"]
-    lines |= _rows_used(model, titles)
+    lines |= _rows_used(model)
     lines["Loss"] = [model.link.description]
     report = model.report
     if report:
@@ -84,7 +84,7 @@ def _of_model(model: Model, titles: Array, classes: Array | None) -> list[tuple[
     return [(heading, "; ".join(dict.fromkeys(texts))) for heading, texts in lines.items()]
 
 
-def _rows_used(model: Model, titles: Array) -> dict[str, list[str]]:
+def _rows_used(model: Model) -> dict[str, list[str]]:
     """Say which parts have not seen every row."""
     training = model.training
     held = f"holds {training.n_held:,}; a saved file needs {training.n_needed:,} distinct ones"
@@ -95,10 +95,8 @@ def _rows_used(model: Model, titles: Array) -> dict[str, list[str]]:
             "any effects, local fits or fit to their residuals, rest on a random sample of them"
         ]
     if training.n_rows > training.n_fitted:
-        stale = (each.term for each in model.terms if not each.learns)
-        parts = [next(iter(term.describe(titles))).lower() for term in stale]
-        parts = ["the fit on the distances" if part == "route" else part for part in parts]
-        parts = ["the references, the distance and the levels", *dict.fromkeys(parts)]
+        stale = dict.fromkeys(each.term.name for each in model.terms if not each.learns)
+        parts = ["the references, the distance and the levels", *stale]
         parts += [] if training.recalibrate else ["the error bars"]
         added = f"{training.n_rows - training.n_fitted:,} further rows"
         lines["Later batches"] = [f"{added}, which did not update {', nor '.join(parts)}"]

@@ -17,6 +17,8 @@ from .references import ReferenceRule
 from .routes import least_squares, paper_or_spline
 from .tuning import Alphas
 
+LEFT_TO_US = "auto", "learned"  # the scalings that may be learned from the targets
+
 _LARGEST_SAMPLE = 250_000  # rows; half as many references would not fit in any memory
 
 
@@ -42,7 +44,7 @@ class Settings:
     @property
     def is_automatic(self) -> bool:
         """Whether the scaling is left to us, which asks for the automatic pipeline."""
-        return self.scaling in ("auto", "learned")
+        return self.scaling in LEFT_TO_US
 
     @property
     def is_default(self) -> bool:

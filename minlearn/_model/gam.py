@@ -75,6 +75,7 @@ class GAMPenalty:
         by_table = [self._blocks(*sides) for sides in basis.sides]
         maps = [np.hstack([T for _, T in table]) for table in by_table]
         self.T = sparse.csr_array(block_diag(*maps))
+        self._Tt = self.T.T
         self.kinds = np.array([kind for table in by_table for kind, _ in table])
         self.sizes = np.array([T.shape[1] for table in by_table for _, T in table])
         self.block = np.repeat(np.arange(len(self.sizes)), self.sizes)  # of each coefficient
@@ -94,14 +95,14 @@ class GAMPenalty:
 
     def gram(self, G: Array) -> Array:
         """Return TᵀGT."""
-        return self.T.T @ (self.T.T @ G).T
+        return self._Tt @ (self._Tt @ G).T
 
     def sums(self, positions: Array, weights: Array, Y: Array) -> tuple[Array, Array]:
         """Return the two sides of the normal equations, without the penalty."""
         at = np.flatnonzero(weights)
         basis = self.basis
         G, B = tables.gather(positions[at], basis.layout, basis.edges[-1], weights[at], Y[at])
-        return self.gram(linalg.mirror(G)), self.T.T @ B
+        return self.gram(linalg.mirror(G)), self._Tt @ B
 
     def pooled(self, values: Array) -> Array:
         """Return, for each block, the total over the blocks of its kind."""

@@ -44,6 +44,7 @@ class Batch(NamedTuple):
 class Term:
     """One part of a model. Each kind lives in a module of its own, and overrides what it needs."""
 
+    name = "the fit on the distances"  # in the summary, if batches do not update it
     learns_from_batches = True
     later_excess: float | None = None  # the squared error that later rows have beyond held-out ones
 

@@ -90,10 +90,8 @@ def test_rounding_in_the_residuals_leaves_their_distance_as_it_is(rng):
     Z, y = ripples(60)
     nudged = y + 1e-8 * rng.random(60)
     rows = [Sample.unmerged(Z, each[:, None], np.ones(60)) for each in (y, nudged)]
-    (a, alpha), (b, other) = (
-        local.second_distance(each, KERNEL, np.arange(2), 2, 0) for each in rows
-    )
-    np.testing.assert_equal([a.weights, a.amplitudes, alpha], [b.weights, b.amplitudes, other])
+    start = local._first_guess(rows[0], KERNEL, np.arange(2))
+    np.testing.assert_equal(*(local._LeafTrial(each, start, 0).learned() for each in rows))
 
 
 @pytest.mark.parametrize("columns", [[0], [0, 1]])

@@ -186,6 +186,22 @@ def test_intervals_suit_small_cities_and_large_ones(data_folder):
     assert np.mean(high - low) < 1.5 * y[fifths[0]].mean()
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_other_dates_are_covered_beyond_their_range(rng, sign):
+    days = np.c_[np.arange(500), rng.integers(500, size=500)]
+    X = np.datetime64("2020-01-01") + days
+    y = sign * (50 + np.sum(days * [0.02, 0.06], axis=1) + rng.normal(size=500))
+    known = days[:, 1] < 400
+    model = ml.MLMRegressor().fit(X[known], y[known])
+    assert model.time_feature_ == 0 and coverage(model, X[~known], y[~known]) > 0.85
+    assert np.abs(model.predict(X[~known]) - y[~known]).mean() < 1.5
+
+
+def test_earlier_rows_are_covered_too(rng):
+    X, y = months(72), 100 + 2 * np.arange(72) + rng.normal(size=72)
+    assert coverage(ml.MLMRegressor().fit(X[12:], y[12:]), X[:12], y[:12]) > 0.8
+
+
 def test_the_later_error_counts_a_wild_target(rng):
     X, y = panel(rng, months(48).month)
     y[70] = 50_000

@@ -34,6 +34,8 @@ class AdditiveModel(Term):
     strengths: Array  # (blocks, solves) of the penalty, for later batches
     contradicted: tuple[int, ...] = ()  # columns whose rules the data ran against; not saved
 
+    name = "the additive model"
+
     @property
     def _axis_columns(self) -> Array:
         return self.features.source[[axis.feature for axis in self.basis.axes]]

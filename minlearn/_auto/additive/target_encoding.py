@@ -45,6 +45,7 @@ class TargetEncoding(Term):
     keys: Array  # rising
     means: Array  # (levels, outputs)
 
+    name = "the target encodings"
     learns_from_batches = False
 
     @property

@@ -119,7 +119,11 @@ class Block:
             residuals = self.Y - share * predictions
             rss = np.sum(weights * residuals**2) + 1e-9
             d_loss = -n * weights * residuals / rss
-            return n / 2 * np.log(rss), share * d_loss, (slope == share) * np.sum(d_loss * predictions)
+            return (
+                n / 2 * np.log(rss),
+                share * d_loss,
+                (slope == share) * np.sum(d_loss * predictions),
+            )
 
         # Classes go along the first axis: those of one label, or on and off for each of many.
         truth = self.Y.T

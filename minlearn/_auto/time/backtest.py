@@ -12,25 +12,23 @@ import numpy as np
 
 from ..._data.data import map_rows
 from ..._data.encoding import MARGIN, robust_range
-from ..._data.features import ASINH, NUMBER, reciprocal
+from ..._data.features import ASINH, DAY, NUMBER, reciprocal
 from ..._data.folds import capped
 from ..._data.sample import Sample, sorted_order
 from ..._model.model import Model
 from ..._model.terms import WeightedTerm
 from ..._numerics import Array, linalg, splines, threads
 from ..additive.target_encoding import level_keys
+from . import slopes
 from .columns import FEWEST_TIMES, find_series
-from .drift import DAY, YEAR
 from .forecast import Backtest, TimedRows, fit_trend
 from .trend import Trend
 
 _ORIGINS = 0.82, 0.66  # the fractions of the times that each backtest is fitted to
-_HORIZON = 0.25  # and the fraction that it predicts, which is one step of a trend
 _BACKTEST_ROWS = 1200
 _HISTORY_ROWS = 4000  # on which the final drifts are measured; or all, if they are in series
 _CLOCK = 0.95  # a column so well correlated with the time, such as an ID, tells the same time
-_SAME_CALENDAR = 28 * YEAR  # after so long, dates fall on the same weekdays
-_BEND = 0.5  # of a level; a fall goes on in a straight line until it has lost so much
+_SAME_CALENDAR = 1461 * 7 * DAY  # after so long, dates fall on the same weekdays
 
 
 def with_trends(model: Model, sample: Sample, column: int, kinds: Array, signs: Array) -> Model:
@@ -55,21 +53,17 @@ def with_trends(model: Model, sample: Sample, column: int, kinds: Array, signs: 
     spacing = np.median(np.diff(distinct_times))
     n_seasons = 1 if not is_date or signs[column] or spacing > 100 * DAY else 12
     n_seasons = 372 if n_seasons > 1 and spacing < 2 * DAY else n_seasons
-    span = _HORIZON * (last - np.quantile(distinct_times, 0.02, method="lower"))
-    limit = times[times > last].min(initial=last + max(400 * span, is_date * 200 * YEAR))
-    n_series = max(len(keys), 1)
-    nothing = np.zeros((n_series, n_seasons))
-    empty = Trend(
-        column, 0, -np.inf, float(last), float(limit), float(span), source, keys,
-        np.zeros(len(keys) + 1), np.zeros((len(keys) + 1, n_seasons)), np.zeros(n_series),
-        nothing, nothing, False, _BEND, 0.0, np.zeros(3),
-    )  # fmt: skip
+    empty = Trend.level(column, np.sort(times[~np.isnan(times)]), is_date)
+    empty = replace(
+        empty, first=-np.inf, source=source, keys=keys, offsets=np.zeros((1, n_seasons))
+    )
 
     some = rows.thinned(_BACKTEST_ROWS)
     clocks = _clocks(some, kinds)
     ends = distinct_times[[max(int(origin * len(distinct_times)), 2) - 1 for origin in _ORIGINS]]
     found = threads.parallel_map(
-        lambda end: _backtest(model, some, end, span, clocks, kinds == "date"), np.unique(ends)
+        lambda end: _backtest(model, some, end, empty.span, clocks, kinds == "date"),
+        np.unique(ends),
     )
     backtests = [each for each in found if each]
     if not backtests:
@@ -80,6 +74,9 @@ def with_trends(model: Model, sample: Sample, column: int, kinds: Array, signs: 
         fit_trend(replace(empty, target=target), rows, flat, backtests, is_date, signs[column])
         for target in range(rows.Y.shape[1])
     ]
+    trends += [replace(each, last=np.inf) for each in slopes.fit(model, sample, column, is_date)]
+    for other in np.setdiff1d(np.flatnonzero(kinds == "date"), [column, *clocks]).tolist():
+        trends += slopes.fit(model, sample, other)
     return replace(model, terms=model.terms + tuple(WeightedTerm(t, np.empty(0)) for t in trends))
 
 

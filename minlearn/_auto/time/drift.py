@@ -9,20 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._data.features import reciprocal
+from ..._data.features import DAY, YEAR, reciprocal
 from ..._data.sample import numbered
 from ..._numerics import Array
 from .trend import seasons
 
-DAY = 86400.0
-YEAR = 365.25 * DAY
 _SEASON_YEARS = 3, 5  # the fewest and the most that show a season's usual level
-_SEASON_EVIDENCE = 2.5  # standard errors
+_SEASON_EVIDENCE = 2.0  # standard errors
 _DRIFT_EVIDENCE = 1.5
 _STRETCHES = 12
 _PERIODS = 400  # of a history, at most
-_WINDOWS = 1, 3, 9, 27  # of periods, that may show where a series stands
-_SHIFT = 6.0  # median errors, by which a level has clearly moved
+_MANY_PERIODS = 12
 _LATE = 0.3  # of a history, which shows how fast it goes now
 _MAD = 1.4826  # a normal deviation over the median absolute one
 
@@ -146,7 +143,7 @@ def _drifts(cells: _Cells, length: float, scale: Scale) -> tuple[Array, float, f
     late. What sets a series apart does not last as long, so only its late part counts.
     """
     series, times, levels, _ = cells
-    lag = length / 8
+    lag = length / 5
     if scale.last_date is not None and length >= 1.5 * YEAR:
         lag = YEAR * max(round(length / YEAR / 16), 1)
     # Pair each cell with the one of its series that is nearest a lag before it.
@@ -198,22 +195,8 @@ def _usual(cells: _Cells, levels: Array, scale: Scale) -> Array:
 
 
 def _last_level(series: Array, levels: Array, n_series: int) -> Array:
-    """Take the median of each series' last few levels; as many as best foretold earlier ones."""
+    """Take each series' last level; or, if it has many, the median of its last few."""
     counts = np.bincount(series)
     from_end = np.cumsum(counts)[series] - np.arange(len(series))
-    widths = [width for width in _WINDOWS if width == 1 or 3 * width <= np.median(counts)]
-    tested = np.flatnonzero(counts[series] - from_end >= widths[-1] + 1)[-5000:]
-
-    def error(width: int) -> float:
-        past = np.median(levels[tested[:, None] - 2 - np.arange(width)], axis=1)
-        return np.median(np.abs(levels[tested] - past)) * (1 + 1e-6 * width)
-
-    def latest(width: int) -> Array:
-        return medians(levels[from_end <= width], series[from_end <= width], n_series)
-
-    if not len(tested):
-        return latest(1)
-    width = min(widths, key=error)
-    steady = latest(width)
-    fresh = latest(min(width, _WINDOWS[1]))  # a dip that has just ended fills a longer window
-    return np.where(np.abs(fresh - steady) > _SHIFT * error(width), fresh, steady)
+    is_late = from_end <= np.where(counts > _MANY_PERIODS, 3, 1)[series]
+    return medians(levels[is_late], series[is_late], n_series)

@@ -11,30 +11,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._data.features import reciprocal
 from ..._model.losses import SQUARED_ERROR
 from ..._model.stacking import Prior, stack
 from ..._numerics import Array
 from . import drift
 from .drift import History, Movement, Scale
-from .trend import Trend
+from .trend import DRIFT_CHANGE, Trend
 
 _DRIFT = Prior(1.0, 0.3)
-_LEVEL = Prior(0.6, 0.3)  # the model has followed the level part of the way already
-_BLEND_DEVIATION = 0.25
+_LEVEL = 0.4  # of a series' last level; the model has followed it part of the way already
+_BLEND_DEVIATION = 0.35
 _HANDICAP = 2.0  # the baseline knows no other column, so it starts level only if so much closer
 _MOST_BASELINE = 0.9
-_SEASON_MISS = 4.0  # of the baseline's errors; a season missed by so much is half left to it
 _ROWS_PER_SERIES = 2  # for which its errors count, since they go together
 
 _POWERS = 0.0, 0.5, 1.0
 _POWER_DOUBT = 0.1  # a backtest spans few sizes, so the middle power stands unless clearly beaten
-_SHAPES = np.array([[0.8, 0.2, 0], [0.3, 0.7, 0], [0, 1, 0]])  # of the variance, as `Trend` has it
+_SHAPES = np.array([[0.8, 0.2, 0], [0.2, 0.8, 0]])  # of the variance, as `Trend` has it
 _MULTIPLES = 2.0 ** np.arange(-3.5, 2, 0.25)  # of the mean squared error, that are tried
 _Z = 1.645  # deviations in half of a 90% interval
 _CAUTION = 1.3  # the weights and the widths were chosen on the errors that they are judged by
-_DRIFT_CHANGE = 0.3  # of a drift, by which it is likely to change
-_UNEXPLAINED = 0.35  # of a series' wandering, which other columns may no longer account for
+_UNEXPLAINED = 0.25  # of a series' wandering, which other columns may no longer account for
 
 
 class TimedRows(NamedTuple):
@@ -90,21 +87,15 @@ def fit_trend(
         found = [f.trend(weights).extrapolate(b.later.X, b.predicted) for f, b in pairs]
         return np.vstack(found)[:, target]
 
-    # The model's drifts and its level, then the baseline's drifts, and then the blend of the two.
-    weights = np.zeros(6)
-    for part, prior in (
-        ([2], _LEVEL),
-        ([0, 1], _DRIFT),
-        ([3, 4], _DRIFT),
-        ([5], Prior(final.baseline_share, _BLEND_DEVIATION)),
-    ):
-        weights[5] = 3 in part
+    # The shared drift and each series' own; and then the baseline beside the model.
+    weights = np.array([0.0, 0.0, final.baseline_share])
+    for part, prior in (([0, 1], _DRIFT), ([2], Prior(weights[2], _BLEND_DEVIATION))):
+        weights[part] = 0.0
         base = forecasts(weights)
-        changes = [forecasts(weights + np.eye(6)[k]) - base for k in part]
+        changes = [forecasts(weights + np.eye(3)[k]) - base for k in part]
         weights[part] = _weights(y, later, base, changes, prior, trend.relative)
-    weights[5] = min(weights[5], _MOST_BASELINE) * (not sign)
+    weights[2] = min(weights[2], _MOST_BASELINE) * (not sign)
     trend = final.trend(weights)
-
     means = forecasts(weights)
     steps = np.hstack([b.later.times - b.earlier.times.max() for b in backtests]) / trend.span
     latest = backtests[-1]
@@ -114,8 +105,7 @@ def fit_trend(
     power, variances = _spread(y - means, means, steps, own, held_out, trend.relative)
     # A backtest or two can be lucky, but the whole history shows how far a level may wander.
     size = np.median(np.abs(means)) ** (2 * (trend.relative - power))
-    change = max(np.median(np.abs(trend.drifts)), abs(final.of_baseline.shared) * trend.span)
-    change *= _DRIFT_CHANGE
+    change = DRIFT_CHANGE * np.median(np.abs(trend.drifts))
     variances[2] += (change**2 + (final.of_model.shared_error * trend.span) ** 2) * size
     walk = max(final.of_model.walk, _UNEXPLAINED * final.of_baseline.walk)
     variances[1] += max(walk * trend.span * size - variances.sum(), 0)
@@ -138,8 +128,8 @@ class _Forecast(NamedTuple):
         cls, trend: Trend, rows: TimedRows, flat: Array, is_date: bool, sign: int
     ) -> "_Forecast":
         last = float(rows.times.max())
-        n_series, n_seasons = trend.baselines.shape
-        scale = Scale(n_series, n_seasons, trend.relative, last if is_date else None)
+        n_series = max(len(trend.keys), 1)
+        scale = Scale(n_series, trend.offsets.shape[1], trend.relative, last if is_date else None)
         history = rows.history(flat, trend.target)
         starts = drift.flat_baseline(history, scale)
         of_baseline = drift.measure(history._replace(flat=starts[rows.series]), scale)
@@ -154,21 +144,14 @@ class _Forecast(NamedTuple):
         theirs = _HANDICAP * self.of_baseline.scatter
         return 1 / (1 + min(theirs / ours, 1e3) ** 4) if ours else 0.0
 
-    @property
-    def mistrust(self) -> Array:
-        """For each series and season, how badly the model has it wrong beside the baseline."""
-        misses = self.of_model.seasons * (np.median(self.starts) if self.empty.relative else 1)
-        usual = _SEASON_MISS * self.of_baseline.scatter
-        return _MOST_BASELINE * misses**2 * reciprocal(misses**2 + usual**2)
-
     def trend(self, weights: Array) -> Trend:
-        """Weigh the shared drift, a series' own and its level; the baseline's drifts; and it."""
+        """Weigh the shared drift, each series' own, and the baseline."""
         trend = self.empty
         ours = self.of_model
         theirs = self.of_baseline
-        spare = len(trend.drifts) - len(ours.level)  # a place for new series
+        spare = len(trend.keys) + 1 - len(ours.level)  # a place for new series
         drifts = weights[0] * ours.shared + np.pad(weights[1] * ours.own, (0, spare))
-        level = weights[2] * ours.level[:, None]
+        level = _LEVEL * ours.level[:, None]
         if trend.relative:
             offsets = ((1 + ours.seasons) * (1 + level) - 1).clip(-0.98)
             baselines = self.starts[:, None] * (1 + theirs.seasons) * (1 + theirs.level[:, None])
@@ -179,9 +162,9 @@ class _Forecast(NamedTuple):
             trend,
             drifts=trend.span * np.where(self.sign * drifts < 0, 0.0, drifts),
             offsets=np.pad(offsets, ((0, spare), (0, 0))) * (not self.sign),
-            baseline_drifts=trend.span * (weights[3] * theirs.shared + weights[4] * theirs.own),
+            baseline_drifts=trend.span * (weights[0] * theirs.shared + weights[1] * theirs.own),
             baselines=baselines,
-            baseline_weights=weights[5] + (1 - weights[5]) * self.mistrust,
+            baseline_weights=np.full(baselines.shape, weights[2]),
         )
 
 
@@ -208,8 +191,8 @@ def _spread(
     sizes = np.maximum(np.abs(means), floor)
     weights = sizes ** (-relative / 2)  # so that small series have some say
     for power, shape in itertools.product(_POWERS if relative else _POWERS[:1], _SHAPES):
+        growth = shape[0] + shape[1] * steps
         noise = np.quantile(np.abs(own) / np.maximum(np.abs(held_out), floor) ** power, 0.9) / _Z
-        growth = np.polynomial.polynomial.polyval(steps, shape)
         variances = _MULTIPLES * np.mean((errors / sizes**power) ** 2) / growth.mean()
         widths = _Z * sizes**power * np.sqrt(noise**2 + np.outer(variances, growth))
         scores = np.average(widths + 10 * (np.abs(errors) - widths).clip(0), 1, weights)

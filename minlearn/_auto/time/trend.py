@@ -4,17 +4,24 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..._data.encoding import robust_range
+from ..._data.features import YEAR, calendar_days
 from ..._model.terms import Batch, CommonTest, Term
 from ..._numerics import Array
 from ..._records import record
 from ..additive.target_encoding import level_keys
+
+HORIZON = 0.25  # of the times; a backtest predicts so far, and it is one step of a trend
+DRIFT_CHANGE = 0.3  # of a drift, by which it is likely to change
+
+_BEND = 0.5  # of a level; a fall goes on in a straight line until it has lost so much
 
 
 def seasons(times: Array, count: int) -> Array:
     """Return each time's season among 1, 12 months, or the 372 places for a day of a month."""
     if count == 1:
         return np.zeros(len(times), dtype=np.intp)
-    days = (np.nan_to_num(times).clip(-1e15, 1e15) // 86400).astype("M8[D]")
+    days = calendar_days(times)
     months = days.astype("M8[M]")
     of_year = months.astype(np.intp) % 12
     return of_year if count == 12 else 31 * of_year + (days - months).astype(np.intp)
@@ -49,6 +56,21 @@ class Trend(Term):
     later_excess: float | None = None
 
     learns_from_batches = False
+    name = "the trend"
+
+    @classmethod
+    def level(cls, column: int, times: Array, is_date: bool) -> "Trend":
+        """Return a trend that stays level beyond these rising times, placeholders aside."""
+        first, last = robust_range(times)
+        usual = np.unique(times[(first <= times) & (times <= last)])
+        span = HORIZON * (last - np.quantile(usual, 0.02, method="lower"))
+        limit = times[times > last].min(initial=last + max(400 * span, is_date * 200 * YEAR))
+        nothing = np.zeros((1, 1))
+        return cls(
+            column, 0, float(times[0]), float(last), float(limit), float(span), np.arange(0),
+            np.empty(0), nothing[0], nothing, nothing[0], nothing, nothing, False, _BEND, 0.0,
+            np.zeros(3),
+        )  # fmt: skip
 
     @property
     def columns(self) -> Array:
@@ -57,6 +79,8 @@ class Trend(Term):
 
     def describe(self, titles: Array) -> dict[str, str]:
         """Say what happens after the last time, and to which series."""
+        if self.last == np.inf:
+            return {}
         fate = "goes on" if self.drifts.any() or self.baseline_drifts.any() else "stays level"
         lines = {"Trend": f"{fate} beyond the last {titles[self.column]}"}
         if len(self.source):

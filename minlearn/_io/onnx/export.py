@@ -98,7 +98,8 @@ def _targets(model: Content, X: Columns, rows: Array, level: float, effects: Arr
 
     extra = sum((trend.variance(means) for trend in trends), _unknown(model, X, effects))
     for trend in trends:
-        X = X.replacing(trend.record["column"], trend.clipped)
+        column = trend.record["column"]
+        X = X.replacing(column, trend.clip(X[column]))
     uncertainty = model["uncertainty"]
     if uncertainty["scale"] is None:
         raise ValueError(

@@ -195,9 +195,13 @@ class Trend:
         self.is_own = np.arange(n_targets) == record["target"]
         times = X[record["column"]]
         is_time = times < record["limit"]
-        self.clipped = is_time.where(times.clip(record["first"], record["last"]), times)
-        self.steps = is_time.where(times - self.clipped, 0) / record["span"]
+        self.steps = is_time.where(times - self.clip(times), 0) / record["span"]
         self.times = is_time.where(times, 0)
+
+    def clip(self, times: Tensor) -> Tensor:
+        """Move later and earlier times to the ends of the data."""
+        record = self.record
+        return (times < record["limit"]).where(times.clip(record["first"], record["last"]), times)
 
     def _carried(self, values: Tensor, drifts: Tensor) -> Tensor:
         change = self.steps * drifts
