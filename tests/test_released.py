@@ -75,6 +75,12 @@ def load(request, tmp_path):
     return ml.load if request.param == "as it is" else saved_again
 
 
+def check_recorded(model, found, expected, tolerance=lambda values: 1e-6):
+    assert set(expected["attributes"]) <= set(vars(model))
+    for method, values in expected["answers"].items():
+        close(found[method], values, tolerance(values))
+
+
 @pytest.mark.parametrize("name", released.SAVED)
 def test_variants_of_format_1_load(name, load):
     model = load(SAVED / "format_1" / "variants" / f"{name}.npz")
@@ -103,10 +109,7 @@ def test_tables_of_format_2_load(name, load):
     model = load(SAVED / "format_2" / "variants" / f"{name}.npz")
     expected = recorded("format_2/variants/expected.json")[name]
     _, batch, queries = released.table(*released.TABLES[name][1:])
-    assert set(expected["attributes"]) <= set(vars(model))
-    found = released.table_answers(model, queries)
-    for method, values in expected["answers"].items():
-        close(found[method], values, 1e-6)
+    check_recorded(model, released.table_answers(model, queries), expected)
     before = outputs(model, queries)
     after = outputs(model.partial_fit(*batch), queries)
     check_batch(name, before, after, expected["after_partial_fit"])
@@ -117,11 +120,8 @@ def test_tables_of_format_2_load(name, load):
 def test_format_3_loads(name, load):
     model = load(SAVED / "format_3" / f"{name}.npz")
     expected = recorded("format_3/expected.json")[name]
-    assert set(expected["attributes"]) <= set(vars(model))
     queries = released.format_3_queries(name)
-    found = released.format_3_answers(model, queries)
-    for method, values in expected["answers"].items():
-        close(found[method], values, 1e-6)
+    check_recorded(model, released.format_3_answers(model, queries), expected)
     if "after_partial_fit" in expected:
         model.partial_fit(*released.data(released.EXPLICIT[name][2])[1])
         close(outputs(model, queries), expected["after_partial_fit"], 1e-5)
@@ -148,7 +148,5 @@ def test_older_models_that_were_saved_in_format_3_load(version, name):
 def test_format_4_loads(name, load):
     model = load(SAVED / "format_4" / f"{name}.npz")
     expected = recorded("format_4/expected.json")[name]
-    assert set(expected["attributes"]) <= set(vars(model))
     found = released.format_4_answers(model, released.format_4_queries(name))
-    for method, values in expected["answers"].items():
-        close(found[method], values, 1e-7 * max(np.abs(values).max(), 10))
+    check_recorded(model, found, expected, lambda values: 1e-7 * max(np.abs(values).max(), 10))

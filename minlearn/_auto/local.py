@@ -187,9 +187,10 @@ def correct(fitted: KernelFit, metric: FittedMetric, seen: Array, seed: int) -> 
         start = _first_guess(scaled, distance, basis.features.source)
         trial = _LeafTrial(scaled, _LeafTrial(scaled, start, seed + 1).learned(), seed + 2)
         promise = trial.gain()
-        if not promise and len(rows) > _SURE_ROWS:
-            return None
-        n_trees = _TREES[int(promise > _LARGE_GAIN)]
+        if len(rows) > _SURE_ROWS:
+            if not promise:
+                return None
+            n_trees = _TREES[int(promise > _LARGE_GAIN)]
         params = trial.learned() if promise else trial.params
         distance = params.distance()
         alpha = params.alpha * trial.unit

@@ -27,7 +27,7 @@ LONGEST_NUMBER = 64  # characters; a longer cell is neither a number nor a date
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _ISO_DATE = re.compile(  # NumPy reads the local time, alike on every version of Python
     r"(?P<local>(19|20)\d\d-\d\d$|\d{4}-\d\d-\d\d([T ][\d:.,]+)?) ?"
-    r"(?P<zone>Z|(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?"
+    r"(?P<zone>Z|UTC|GMT|(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?"
 )
 
 

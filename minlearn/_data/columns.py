@@ -17,7 +17,7 @@ from .text import Vocabulary, is_list, is_prose
 _MOSTLY_DISTINCT = 0.9
 _ENOUGH_CELLS = 20
 _SELDOM_REPEATED = 0.2  # and prose is read by its words when over this share are, or a hundred
-_DURATION = re.compile(r"\d+ ?h[a-z]* ?\d+ ?m")
+_PERIOD = re.compile(r"\d+ ?h[a-z]* ?\d+ ?m|(19|20)\d\d[- ]?[QMW]\d|Q[1-4][-/ ](19|20)\d\d")
 _MOST_FAULTS = 50  # in one message
 
 
@@ -166,14 +166,14 @@ def _content(
 
 
 def _look_like_values(levels: list[str], n_cells: int) -> bool:
-    """Say whether most levels are parts of dates or durations; or digits that seldom repeat."""
+    """Say whether most levels are dates, periods or durations; or digits that seldom repeat."""
     seldom = len(levels) > max(n_cells / 2, _ENOUGH_CELLS)
 
     def is_value(text: str) -> bool:
         n_digits = sum(map(str.isdigit, text))
         is_digits = not text[0].isalpha() and n_digits >= sum(map(str.isalpha, text))
         is_month = spelling.MONTH.search(text) and sum(map(str.isalpha, text)) <= len("September")
-        return bool(n_digits and ((seldom and is_digits) or is_month or _DURATION.match(text)))
+        return bool(n_digits and ((seldom and is_digits) or is_month or _PERIOD.match(text)))
 
     some = levels[:: len(levels) // 100 + 1]
     return 2 * sum(is_value(text[: cells.LONGEST_NUMBER]) for text in some) > len(some)

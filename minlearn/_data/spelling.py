@@ -52,7 +52,7 @@ _CLOCK = re.compile(
     re.I,
 )
 _FORMATS = (
-    "%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%m %Y", "%Y %m",
+    "%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d", "%m %Y", "%Y %m",
     "%d %b %Y", "%d %b %y", "%b %d %Y", "%b %d %y", "%Y %b %d", "%b %Y", "%Y %b",
 )  # fmt: skip
 
@@ -151,7 +151,7 @@ class Calendar(Spelling):
         text = _FILLER.sub("", text[: clock.start()] if clock else text)
         # strptime's own names of months would follow the machine's language.
         text = MONTH.sub(lambda name: f" m{_MONTHS.index(name[1].lower()) + 1} ", text)
-        text = re.sub(r"[-/.,\s]+", " ", text).strip()
+        text = re.sub(r"[-/.,\s年月日]+", " ", text).strip()
         try:
             day = datetime.strptime(text, self.format.replace("%b", "m%m"))
         except ValueError:
@@ -195,6 +195,7 @@ def _seconds(clock: re.Match[str]) -> float:
 
 
 PLAIN = {NUMBER: Numeral(), DATE: Calendar()}  # for a column that held no text at fit
+_YEAR_FIRST = Calendar("%y %m %d")
 
 
 class Readings(NamedTuple):
@@ -246,6 +247,10 @@ def readings(cells: list[Cell]) -> Readings | None:
     best = [rule for rule, count in zip(rules, counts, strict=True) if count == counts.max()]
     values = {rule: list(map(rule.read, cells)) for rule in best}
     whole = {rule: found for rule, found in values.items() if None not in found}
+    # 31.12.24 could start with its year, but then the days of a month would spread it over decades.
+    spans = {rule: np.ptp(np.array(found, float)) for rule, found in whole.items()}
+    if spans.get(_YEAR_FIRST, 0) > min(spans.values(), default=0):
+        del whole[_YEAR_FIRST]
     is_whole_numbers = not n_typed and not any(re.search(r"\d[.,:]\d", text) for text in texts)
     if len(cells) <= _FEW_CODES and is_whole_numbers and best[0].kind == NUMBER and not whole:
         return None  # such as 1, 2 and 3+

@@ -83,6 +83,18 @@ def test_dates(form, clock, tmp_path):
     )
 
 
+@pytest.mark.parametrize("form", ["%Y-%m-%d %H:%M:%S UTC", "%Y年%m月%d日 %H:%M"])
+def test_exported_times(form):
+    X = pd.DataFrame({"a": TIMES.strftime(form)})
+    close(*(plain().fit(each, Y).predict(each) for each in (X, pd.DataFrame({"a": TIMES}))))
+
+
+def test_a_short_year_may_come_last_but_is_not_taken_for_the_day(tmp_path):
+    assert_read_as(list(TIMES.strftime("%d.%m.%y")), TIMES.floor("D"), tmp_path)
+    with pytest.raises(ValueError, match="day-month-year dates, or of year-month-day"):
+        plain().fit(pd.DataFrame({"a": TIMES.strftime("%y-%m-%d")}), Y)
+
+
 @pytest.mark.parametrize("form", ["%m/%Y", "%B %Y"])
 def test_months(form, tmp_path):
     assert_read_as(list(TIMES.strftime(form)), TIMES.to_period("M").to_timestamp(), tmp_path)
@@ -121,6 +133,7 @@ def test_one_column_settles_how_another_is_spelled():
     "cells",
     [
         list(TIMES.strftime("%b-%y")),
+        list(TIMES.to_period("Q").astype(str)),
         [f"{k % 3}h {k % 5}m" for k in range(80)],
         [f"{k % 60}x{k % 60 + 7}x2" for k in range(80)],
     ],

@@ -32,7 +32,7 @@ _FEWEST_ROWS = 20  # distinct ones; with fewer, the weights would be the prior's
 _FEWEST_IF_ASKED = 6  # and with fewer than these, not even ``scaling="learned"`` can learn
 _FEWEST_PER_COLUMN = 4  # for a regressor with a kernel, such as a surrogate model
 _FEWEST_TO_ROTATE = 200  # a rotation is learned on one half of them, and judged on the other
-_N_ITER = 12  # more only begin to fit the noise
+_N_ITER = 14  # more only begin to fit the noise
 _STEADY_ROWS = 1200  # the steps remember only a few blocks, so further rows count as their root
 _EVIDENCE = 1.5  # the mean of several searches is steadier than one, so each may trust its rows
 _TRIAL_ROWS = 400  # in a block on which two distances are compared

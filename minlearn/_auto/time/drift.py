@@ -151,6 +151,8 @@ def _drifts(cells: _Cells, length: float, scale: Scale) -> tuple[Array, float, f
     before = np.searchsorted(order, order - lag + length / _PERIODS).clip(1) - 1
     paired = np.flatnonzero((series[before] == series) & (times - times[before] > lag / 2))
     rates = (levels - levels[before])[paired] / (times - times[before])[paired]
+    if scale.relative:  # growth may be by an amount or by a factor, so go halfway to the second
+        rates /= np.sqrt(1 + (levels + levels[before])[paired].clip(-1.8, 0) / 2)
     if not len(paired):
         return np.zeros(scale.n_series), 0.0, 0.0
     series = series[paired]
