@@ -11,7 +11,8 @@ os.environ.setdefault("MPLBACKEND", "agg")
 
 
 def pytest_configure(config):
-    if config.getoption("numprocesses", None):  # or each worker's idle BLAS threads would spin
+    if config.getoption("numprocesses", None):  # a worker has one core; idle threads would spin
+        os.environ.setdefault("NUMBA_NUM_THREADS", "1")
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 

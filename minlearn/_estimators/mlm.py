@@ -18,6 +18,7 @@ from .._kernel.multilateration import OutputRule, estimated_distances
 from .._kernel.pipeline import FitResult
 from .._kernel.semi_supervised import Pipeline
 from .._kernel.settings import LEFT_TO_US, Settings
+from .._kernel.targets import mean_attributes
 from .._model.model import Model
 from .._numerics import Array
 from .base import Seed, TableLike
@@ -121,10 +122,7 @@ class _MLM(Supervised):
         if "solver_" in fits[0].kernel.attributes:
             anchors = [each.kernel.attributes["output_references_"] for each in fits]
             return fits, {"output_references_": np.hstack(anchors)}
-        Y = [each.sample.Y for each in fits]
-        ends = np.hstack([[each.min(axis=0), each.max(axis=0)] for each in Y])
-        points = np.eye(job.data.n_classes) if job.target.is_one_hot else ends
-        return fits, {"solver_": "mean", "output_references_": points}
+        return fits, mean_attributes([each.sample.Y for each in fits], job.target.is_one_hot)
 
     def _mlm_settings(self, job: Job) -> Settings:
         asked = self.output_references

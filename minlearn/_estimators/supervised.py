@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from .._auto import compact
 from .._auto.constraints import Constraints
 from .._auto.pipeline import fit_automatic, needs_additive
 from .._auto.time.columns import find_time
@@ -28,10 +27,10 @@ from .._model.calibration import calibrate_on, check_unseen
 from .._model.links import Identity, Link
 from .._model.model import Model
 from .._model.probabilities import Softmax
-from .._model.stand_ins import CELL_ROWS
 from .._numerics import Array
 from .._progress import report, showing_progress
 from .base import FittedState, TableLike
+from .compacting import compacted
 from .inspection import InspectionMixin
 
 Self = TypeVar("Self", bound="Supervised")
@@ -39,7 +38,6 @@ Alpha: TypeAlias = Any  # "auto", a number, or any sequence of numbers
 Attributes = dict[str, Any]
 # A classifier's attributes that new probabilities would make stale.
 _FOLLOW_THE_LINK = "loo_predictions_", "loo_proba_", "transduction_"
-_OF_EACH_ROW = *_FOLLOW_THE_LINK, "unreached_", "references_"
 
 
 class TargetSpec(NamedTuple):
@@ -311,27 +309,9 @@ class Supervised(InspectionMixin):
         state = self._with_columns("compact")
         if callable(getattr(self, "kernel", None)):
             raise ValueError("compact needs a named kernel, since a callable may hold anything.")
-        X = compact.known_rows(state.models[0])
-        if len(X) < CELL_ROWS:
-            raise ValueError(f"compact needs {CELL_ROWS} training rows or more, for one centre.")
-        count = unless_auto(n_references, int)
-        models = tuple(compact.compact(model, state.schema, X, count) for model in state.models)
-        schema = compact.without_rare_names(state.schema, compact.common_levels(X))
-        basis = models[0].terms[0].term.references
-        rows = X[:0] if basis is None or basis.rows is None else basis.rows
-        attributes = {k: v for k, v in state.attributes.items() if k not in _OF_EACH_ROW}
-        attributes |= {
-            name: len(rows) for name in ("n_references_", "n_clusters_") if name in attributes
-        }
-        if "solver_" in attributes:
-            ends = np.hstack(
-                [[m.training.targets.min(0), m.training.targets.max(0)] for m in models]
-            )
-            points = np.eye(ends.shape[1]) if self._target.is_one_hot else ends
-            attributes |= {"solver_": "mean", "output_references_": points}
         small = type(self)(**copy.deepcopy(self.get_params()))
-        state = replace(state, attributes=attributes, schema=schema, models=models, refits=())
-        small._adopt(replace(state, shown=self._row_attributes, rows=rows))
+        state = compacted(state, unless_auto(n_references, int), self._target.is_one_hot)
+        small._adopt(replace(state, shown=self._row_attributes))
         return small
 
     def _with_models(self: Self, models: tuple[Model, ...], stale: tuple[str, ...]) -> Self:

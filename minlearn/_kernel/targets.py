@@ -90,3 +90,9 @@ class OutputDistances(Cached):
 
 
 Targets = CenteredTargets | OutputDistances
+
+
+def mean_attributes(targets: list[Array], is_one_hot: bool) -> dict[str, Any]:
+    """Return what an MLM shows that fits each of its models' targets as they are."""
+    ends = np.hstack([[Y.min(axis=0), Y.max(axis=0)] for Y in targets])
+    return {"solver_": "mean", "output_references_": np.eye(ends.shape[1]) if is_one_hot else ends}

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .._data.features import moments
+from .._data.features import moments, reciprocal
 from .._numerics import Array
 from .._records import record
 from .losses import POISSON, SQUARED_ERROR
@@ -26,6 +26,7 @@ from .stacking import Prior, stack, stack_each
 PILE = 0.01  # of the rows; when so many share the least or the greatest target, it is a bound
 _POWERS = (1.0, 0.5, 0.25, 0.0)  # of Box-Cox, from no change to the logarithm
 _KNOTS = 256  # interpolating an exponential between so many is good to four digits
+_BINS = 512  # of residuals, each of which stands at its mean
 _BOX_COX_WEIGHT = Prior(0.5, 0.3)
 _LOG_WEIGHT = Prior(0.5, 0.1)  # even, since only the terms on the log scale have the right loss
 _LEAST_LOG_WEIGHT = 0.1  # some is needed, to keep the mean above 0
@@ -198,8 +199,10 @@ class BoxCox(Identity):
         raw, transformed = np.hsplit(scores, 2)
         residuals = (self.transform(Y) - transformed)[:, 0]
         most = self.knots[-1] + np.ptp(self.knots) / 12
-        values = (self._inverse((knot + residuals).clip(max=most)) for knot in self.knots)
-        means = np.array([np.sum(weights * each) for each in values]) / weights.sum()
+        mass = np.histogram(residuals, _BINS, weights=weights)[0]
+        sums = np.histogram(residuals, _BINS, weights=weights * residuals)[0]
+        values = self._inverse(np.add.outer(self.knots, sums * reciprocal(mass)).clip(max=most))
+        means = np.average(values, 1, mass)
         change = np.interp(transformed, self.knots, means) - raw
         (weight,) = stack(self.loss, Y, weights, raw, [change], _BOX_COX_WEIGHT)
         return replace(self, means=means, weight=weight)

@@ -1,6 +1,17 @@
 import numpy as np
 import pytest
-from helpers import CLASSIFIERS, PAPER, STREAMING, close, compiled, each, outputs, problem, quick
+from helpers import (
+    CLASSIFIERS,
+    PAPER,
+    STREAMING,
+    close,
+    compiled,
+    each,
+    easy,
+    outputs,
+    problem,
+    quick,
+)
 
 import minlearn as ml
 
@@ -92,3 +103,13 @@ def test_a_floor_gives_way_to_later_batches():
     X, y = problem(n_rows=120)
     model = ml.RLSRegressor().partial_fit(X[:40], y[:40] + 5)
     assert model.partial_fit(X.repeat(9, 0), y.repeat(9) - 5).predict(X).max() < 0
+
+
+@compiled
+def test_a_batch_thins_what_a_far_target_adds():
+    X, y = easy(600)
+    y[0] = 3000
+    with pytest.warns(UserWarning, match="far beyond"):
+        model = ml.MLMRegressor().fit(X[:300], y[:300])
+    close(model.predict(X).mean(), y[:300].mean(), 0.3)
+    close(model.partial_fit(X[300:], y[300:]).predict(X).mean(), y.mean(), 0.3)

@@ -172,3 +172,9 @@ def test_plot_effects(Model):
     line = ml.plot_effects(model, "area").axes[0].lines[0]
     close(line.get_ydata(), model.effect("area").response.reshape(len(line.get_ydata()), -1)[:, 0])
     pyplot.close("all")
+
+
+def test_the_importances_of_a_wide_table_find_its_leading_columns(rng):
+    X = rng.normal(size=(300, 70))
+    model = ml.RLSRegressor("linear", alpha=1e-6).fit(X, 2 * X[:, 65] + X[:, 3])
+    close(model.feature_importances_[[65, 3]], [0.8, 0.2], 0.04)

@@ -386,9 +386,10 @@ def test_calibrate_checks_as_fit_does():
 @compiled
 @pytest.mark.slow
 @pytest.mark.parametrize("most", [400, pytest.param(6000, marks=pytest.mark.heavy)])
-def test_clean_tables_raise_no_warning(data_folder, most):
+@pytest.mark.parametrize("third", range(3))
+def test_clean_tables_raise_no_warning(data_folder, most, third):
     noisy = []
-    for path in sorted(data_folder.glob("**/*.csv.gz")):
+    for path in sorted(data_folder.glob("**/*.csv.gz"))[third::3]:
         X = pd.read_csv(path).sample(frac=1, random_state=0)
         y = X.filter(regex="^target").squeeze()
         X = X.drop(columns=[*pd.DataFrame(y), "fold", "group", "cost"], errors="ignore")

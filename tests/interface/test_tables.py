@@ -110,20 +110,22 @@ def test_levels_that_a_reader_takes_for_numbers():
 @compiled
 @each_in_depth(STREAMING)
 def test_numeric_codes(Model, rng, tmp_path):
-    codes, x = rng.integers(12, size=300), rng.normal(size=300)
+    # With only one number beside the codes, a Gaussian kernel would be singular but for rounding.
+    codes, (x, z) = rng.integers(12, size=300), rng.normal(size=(2, 300))
     y = rng.normal(size=12)[codes] + 0.3 * x
     X, y = (
-        np.c_[x, np.where(np.arange(300) % 50, codes / 10, np.nan)],
+        np.c_[x, np.where(np.arange(300) % 50, codes / 10, np.nan), z],
         y > 0 if Model in CLASSIFIERS else y,
     )
     text = pd.DataFrame({"x": x, "code": [None if c != c else f"c{c:.1f}" for c in X[:, 1]]})
+    text["z"] = z
     method = "predict_proba" if Model in CLASSIFIERS else "predict"
     expected = getattr(Model().fit(text, y), method)(text)
     np.save(tmp_path / "X.npy", X)
     for form, named in [
-        (np.load(tmp_path / "X.npy", mmap_mode="r"), [False, True]),
+        (np.load(tmp_path / "X.npy", mmap_mode="r"), [False, True, False]),
         (da.from_array(X, (70, -1)), [1]),
-        (pd.DataFrame(X, columns=["x", "code"]), ["code"]),
+        (pd.DataFrame(X, columns=["x", "code", "z"]), ["code"]),
     ]:
         close(getattr(Model(categorical_features=named).fit(form, y), method)(X), expected, 1e-6)
 

@@ -125,7 +125,8 @@ def test_thread_count_changes_nothing():
         X = np.random.default_rng(0).normal(size=(70_000, 4))
         clusters = minlearn.KMeans(30, max_iter=20).fit(X)
         model = minlearn.MLMRegressor(100, references="kmeans").fit(X[:700], np.sin(X[:700, 0]))
-        for values in clusters.labels_, clusters.cluster_centers_, model.references_:
+        located = minlearn.multilaterate(X[:9], np.abs(np.tile(X[:, :3], 3))).round(7)
+        for values in clusters.labels_, clusters.cluster_centers_, model.references_, located:
             print(hashlib.sha256(values).hexdigest())
         print(model.predict(X)[::9999].round(7))
     """

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._data.features import reciprocal
 from ..._model.losses import SQUARED_ERROR
 from ..._model.stacking import Prior, stack
 from ..._numerics import Array
@@ -23,6 +24,7 @@ _LEVEL = 0.4  # of a series' last level; the model has followed it part of the w
 _BLEND_DEVIATION = 0.35
 _HANDICAP = 2.0  # the baseline knows no other column, so it starts level only if so much closer
 _MOST_BASELINE = 0.9
+_SEASON_MISS = 4.0  # of the baseline's errors; a season missed by so much is half left to it
 _ROWS_PER_SERIES = 2  # for which its errors count, since they go together
 
 _POWERS = 0.0, 0.5, 1.0
@@ -144,6 +146,14 @@ class _Forecast(NamedTuple):
         theirs = _HANDICAP * self.of_baseline.scatter
         return 1 / (1 + min(theirs / ours, 1e3) ** 4) if ours else 0.0
 
+    @property
+    def mistrust(self) -> Array:
+        """For each series and season, how badly the model has it or its neighbours wrong."""
+        misses = self.of_model.seasons * (np.median(self.starts) if self.empty.relative else 1)
+        squares = np.max([np.roll(misses, k, axis=1) ** 2 for k in (-1, 0, 1)], axis=0)
+        usual = _SEASON_MISS * self.of_baseline.scatter
+        return _MOST_BASELINE * squares * reciprocal(squares + usual**2)
+
     def trend(self, weights: Array) -> Trend:
         """Weigh the shared drift, each series' own, and the baseline."""
         trend = self.empty
@@ -164,7 +174,7 @@ class _Forecast(NamedTuple):
             offsets=np.pad(offsets, ((0, spare), (0, 0))) * (not self.sign),
             baseline_drifts=trend.span * (weights[0] * theirs.shared + weights[1] * theirs.own),
             baselines=baselines,
-            baseline_weights=np.full(baselines.shape, weights[2]),
+            baseline_weights=weights[2] + (1 - weights[2]) * self.mistrust * (not self.sign),
         )
 
 
