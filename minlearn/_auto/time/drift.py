@@ -16,7 +16,7 @@ from .trend import seasons
 
 _SEASON_YEARS = 3, 5  # the fewest and the most that show a season's usual level
 _SEASON_EVIDENCE = 2.0  # standard errors
-_DRIFT_EVIDENCE = 1.5
+_DRIFT_EVIDENCE = 2.3  # a little more, since its error comes from only a few stretches
 _STRETCHES = 12
 _PERIODS = 400  # of a history, at most
 _MANY_PERIODS = 12
