@@ -67,7 +67,8 @@ def panels():
     for name in TABLES:
         X, y, later, truth = split(name)
         model, flat = minlearn.MLMRegressor(), minlearn.MLMRegressor(time_feature=None)
-        times = [seconds(lambda m=m, X=X, y=y: m.fit(X, y)) for m in (model, flat)]
+        repeats = 3 if len(y) > 1000 else 12
+        times = [seconds(lambda m=m, X=X, y=y: m.fit(X, y), repeats) for m in (model, flat)]
         guesses = model.predict(later), boosted(name, X, y, later), repeated(name, X, y, later)
         ours, *theirs = (np.sqrt(np.mean((guess - truth) ** 2)) for guess in guesses)
         low, high = model.predict_interval(later)

@@ -45,10 +45,15 @@ def compact():
     trial(*r_tables.split("computers", 3000, 0))  # load the compiled loops
     files = "Full file, MB", "Compact, MB"
     header("Tables", "Rows", "Loss ÷ the full model's", "90% covers", "Time ÷ the fit's", *files)
-    for label, names in (("Regression", r_tables.REGRESSION), ("Classes", r_tables.CLASSES)):
-        lines = np.array([trial(*r_tables.split(name, 1200, 0)) for name in names])
+    found = {name: trial(*r_tables.split(name, 1200, 0)) for name in r_tables.TABLES}
+    for label, names in (
+        ("Regression", r_tables.REGRESSION),
+        ("Classes", r_tables.CLASSES),
+        ("All", r_tables.TABLES),
+    ):
+        lines = np.array([found[name] for name in names])
         loss, _, *rest = geometric_mean(lines)
-        row(f"{label}, mean of {len(names)}", "1,200", loss, lines[:, 1].mean(), *rest)
+        row(f"{label}, mean of {len(names)}", "1,200", f"{loss:.3f}", lines[:, 1].mean(), *rest)
     for name in ("gss", "diamonds", "weather", "storms"):
         row(name, "12,000", *trial(*r_tables.split(name, 12_000, 0)))
     X, y = smooth(205_000)

@@ -37,9 +37,9 @@ _MOST_CENTERS = 1000
 _SQUARES_PER_ROW = 50  # the time grows with the centres' square, and is to stay under the fit's
 _SPARE = 3  # cells for each centre; those furthest apart are kept, so rare kinds of row have one
 _ROWS_PER_CENTER = 10  # that it is fitted to, at most
-_FEWEST_POINTS = 3000  # crosses make up the number
+_FEWEST_POINTS = 5000  # crosses make up the number
 _CHECKED_ROWS = 2000
-_RIDGE = 1e-5  # of the kernel's size; the answers that are fitted have no noise
+_RIDGE = 3e-3  # of the kernel's size; the answers have no noise, but more detail than fits
 
 
 def known_rows(model: Model) -> Array:
