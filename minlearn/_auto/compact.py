@@ -37,9 +37,9 @@ _MOST_CENTERS = 1000
 _SQUARES_PER_ROW = 50  # the time grows with the centres' square, and is to stay under the fit's
 _SPARE = 3  # cells for each centre; those furthest apart are kept, so rare kinds of row have one
 _ROWS_PER_CENTER = 10  # that it is fitted to, at most
-_FEWEST_POINTS = 5000  # crosses make up the number
+_FEWEST_POINTS = 3000  # crosses make up the number
 _CHECKED_ROWS = 2000
-_RIDGE = 3e-3  # of the kernel's size; the answers have no noise, but more detail than fits
+_RIDGE = 3e-3  # of the kernel's size; the answers have no noise, but more detail than it can fit
 
 
 def known_rows(model: Model) -> Array:
@@ -109,7 +109,7 @@ def compact(model: Model, schema: Schema, X: Array, n_centers: int | None) -> Mo
         centers = stand_ins.centers(X, stand_ins.cells(own, X, _SPARE * n_centers), is_level)
         centers = centers[maximin(own.kernel, own.features(centers), n_centers)]
         points = np.r_[X, crosses(max(_FEWEST_POINTS - len(X), len(X) // 10))]
-        terms.insert(0, _distilled(on_rows, own.on(centers), points))
+        terms = _distilled(on_rows, own.on(centers), points, terms) + terms
 
     some = X[:_CHECKED_ROWS]
     rows = Sample.unmerged(some, map_rows(model.predict, some, 512), np.ones(len(some)))
@@ -138,14 +138,21 @@ def _without_rare(basis: Basis, is_common: CommonTest) -> Basis:
     return Basis(replace(features, parameter=parameter), basis.kernel, None)
 
 
-def _distilled(terms: list[WeightedTerm], basis: Basis, points: Array) -> WeightedTerm:
-    """Fit the sum of these terms at the points, by one expansion on a basis."""
+def _distilled(
+    terms: list[WeightedTerm], basis: Basis, points: Array, others: list[WeightedTerm]
+) -> list[WeightedTerm]:
+    """Fit the sum of these terms at the points, by one expansion on a basis.
+
+    Any of the `others` that can imitate them goes first, which leaves the few centres less to do.
+    """
     check_memory(5 * len(basis.points) ** 2, "So many centres", "Lower n_references.")
     first = min(each.first for each in terms)
     T = np.zeros((len(points), max(each.outputs.stop for each in terms)))
     for each in terms:
         T[:, each.outputs] += each.weight * map_rows(each.term, points, 512)
-    data = Data(points, T[:, first:])
+    T = T[:, first:]
+    helpers = [term for each in others if (term := each.term.imitating(points, T))]
+    data = Data(points, T - sum(term(points) for term in helpers))
     targets = CenteredTargets(data.y.mean(axis=0))
     design = Design.of(basis, basis.points, intercept=True).spanning(basis, basis.points)
     penalty = design.penalty_matrix(basis, basis.points)
@@ -155,7 +162,7 @@ def _distilled(terms: list[WeightedTerm], basis: Basis, points: Array) -> Weight
     solved = linalg.whiten(L, half, transpose=True).T
     coef, intercept = design.unpack(len(basis.points), solved)
     term = KernelExpansion(basis, coef, intercept, targets.center, "compact", alpha, design, None)
-    return WeightedTerm(term, np.ones(len(intercept)), first)
+    return [WeightedTerm(each, np.ones(len(intercept)), first) for each in (term, *helpers)]
 
 
 def _calibrated(small: Model, full: Model, rows: Sample, X: Array) -> Model:

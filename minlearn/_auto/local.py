@@ -44,12 +44,12 @@ LEAF_ROWS = 320  # a leaf's cost for each row grows with the square of this
 _TREES = 2, 4  # their blend hides the seams between leaves
 _LARGE_GAIN = 0.03
 _N_ITER = 8  # for the second distance; and as many again, if those gain anything
-_WEIGHT = Prior(1.0, 1.0)
+_WEIGHT = Prior(1.0, 1.0)  # vague, since `earn_their_place` is the test
 _LEAVES_A_STEP = 128  # between reports of progress
 _UNSOLVED = 1e-300  # the weight of a leaf that has no answer
 _PASSED_ON = 0.3  # of a row's pull on the global fit; measured at 0.15 to 0.35
 _ACTIVE = 0.04  # of the squared error; leaves whose answers are smaller pass on less, in proportion
-_LEAVES = 10  # in each step
+_LEAVES = 10  # in each step of learning
 _TRIAL_LEAVES = 16
 _SURE_ROWS = 10_000  # with fewer, each row's pull on the global fit can hide a gain from the trial
 # Residuals vary over half the length, and have little of the additive or linear left. The noise

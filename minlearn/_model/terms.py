@@ -74,6 +74,10 @@ class Term:
         """Leave out what it knows of levels that few rows have."""
         return self
 
+    def imitating(self, X: Array, values: Array) -> "Term | None":
+        """Return a term of its shape that is fitted to another's values, if it can give one."""
+        return None
+
     def update(self, batch: Batch) -> tuple["Term", Array | None]:
         """Learn from a batch. Return the new term, and its out-of-fold values if it has any."""
         return self, None

@@ -8,7 +8,7 @@ from ..._data.data import map_rows
 from ..._data.encoding import as_levels
 from ..._data.features import CODE_GAIN, Features
 from ..._model.gam import GAMPenalty, GAMRows, IRLSStep, towards
-from ..._model.losses import LOSSES, Loss
+from ..._model.losses import LOSSES, SQUARED_ERROR, Loss
 from ..._model.paths import Paths
 from ..._model.tables import GAMBasis
 from ..._model.terms import Batch, CommonTest, Term
@@ -18,6 +18,7 @@ from ..._records import record
 from .. import constraints
 
 _BATCH_ROUNDS = 12  # at most
+_IMITATING = 0.7  # the penalty for each row; a weaker one would let pairs and rare cells wander
 _UNSEEN = 0.2  # of the weight of rows no longer kept, which holds the cells that kept rows miss
 
 
@@ -66,6 +67,16 @@ class AdditiveModel(Term):
                 codes = np.maximum.accumulate(np.where(kept, axis.values, -np.inf))
                 axes[k] = replace(axis, values=codes)
         return replace(self, basis=GAMBasis(tuple(axes), self.basis.sides))
+
+    def imitating(self, X: Array, values: Array) -> "AdditiveModel | None":
+        """Fit tables like these to values without noise, unless that could break a rule."""
+        if self.signs.any():
+            return None
+        penalty = GAMPenalty(self.basis)
+        rows = GAMRows(self.positions(X), values, np.ones(len(X)))
+        sums = penalty.sums(rows.positions, rows.weights, values)
+        step = IRLSStep.solve(penalty, rows, sums, np.full(1, _IMITATING * len(X)))
+        return replace(self, values=step.values, loss=SQUARED_ERROR.name)
 
     def describe(self, titles: Array) -> dict[str, str]:
         """Name the pairs, and the rules."""

@@ -119,11 +119,8 @@ class Block:
             residuals = self.Y - share * predictions
             rss = np.sum(weights * residuals**2) + 1e-9
             d_loss = -n * weights * residuals / rss
-            return (
-                n / 2 * np.log(rss),
-                share * d_loss,
-                (slope == share) * np.sum(d_loss * predictions),
-            )
+            by_slope = np.sum(d_loss * predictions) if slope == share else 0.0
+            return n / 2 * np.log(rss), share * d_loss, by_slope
 
         # Classes go along the first axis: those of one label, or on and off for each of many.
         truth = self.Y.T

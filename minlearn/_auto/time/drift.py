@@ -16,10 +16,10 @@ from .trend import seasons
 
 _SEASON_YEARS = 3, 5  # the fewest and the most that show a season's usual level
 _SEASON_EVIDENCE = 2.0  # standard errors
-_DRIFT_EVIDENCE = 2.3  # a little more, since its error comes from only a few stretches
+_DRIFT_EVIDENCE = 2.3  # likewise; its error is measured on only a few stretches
 _STRETCHES = 12
 _PERIODS = 400  # of a history, at most
-_MANY_PERIODS = 12
+_MANY_PERIODS = 12  # with more, the last three are close enough in time to be pooled
 _LATE = 0.3  # of a history, which shows how fast it goes now
 _MAD = 1.4826  # a normal deviation over the median absolute one
 
