@@ -45,6 +45,7 @@ _TREES = 2, 4  # their blend hides the seams between leaves
 _LARGE_GAIN = 0.03
 _N_ITER = 8  # for the second distance; and as many again, if those gain anything
 _WEIGHT = Prior(1.0, 1.0)  # vague, since `earn_their_place` is the test
+_COPIES = 0.1  # of the rows; with so many, new rows are likely to be copies too
 _LEAVES_A_STEP = 128  # between reports of progress
 _UNSOLVED = 1e-300  # the weight of a leaf that has no answer
 _PASSED_ON = 0.3  # of a row's pull on the global fit; measured at 0.15 to 0.35
@@ -222,7 +223,9 @@ def earn_their_place(without: Stage, with_them: Stage, link: Link, sample: Sampl
     index, Y, weights = OutOfFold.of(sample, without.oof)
     scores = without.oof[index], with_them.oof[index]
     before, after = (link.fit(each, Y, weights).mean(each) for each in scores)
-    return is_clear_gain(link.stacking_loss, Y, weights, before, after)
+    # Leaves recall a row that comes again, which no held-out row shows, since its copies leave too.
+    has_copies = not sample.replicates and len(sample) < (1 - _COPIES) * len(sample.rows)
+    return is_clear_gain(link.stacking_loss, Y, weights, before, after, has_copies)
 
 
 def _subset(rows: Sample, at: Array) -> Sample:

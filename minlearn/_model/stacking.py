@@ -81,11 +81,13 @@ def gain(Y: Array, row_weights: Array, before: Array, after: Array) -> float:
     return max(1 - rss[1] / rss[0], 0.0) if weight else 0.0
 
 
-def is_clear_gain(loss: Loss, Y: Array, row_weights: Array, before: Array, after: Array) -> bool:
+def is_clear_gain(
+    loss: Loss, Y: Array, row_weights: Array, before: Array, after: Array, is_expected: bool
+) -> bool:
     """Say whether going part of the way to new means lowers the loss by over two standard errors.
 
     `stack` asks that of the loss's slope, which one row can swamp if its mean was near 0. Half
-    the evidence will do if the `tempered` gains show the whole of it.
+    the evidence will do if a gain `is_expected`, or if the `tempered` gains show the whole of it.
     """
     blend = before + _PART * (after - before)
     gains = np.sum(loss.deviance(Y, before) - loss.deviance(Y, blend), axis=1)
@@ -96,7 +98,8 @@ def is_clear_gain(loss: Loss, Y: Array, row_weights: Array, before: Array, after
         return bool(values.sum() > evidence * np.linalg.norm(values - values.mean()))
 
     even = tempered(row_weights, (after - before) / np.sqrt(loss.variance(before)))
-    return exceeds(_EVIDENCE / 2 if exceeds(_EVIDENCE, even) else _EVIDENCE, row_weights)
+    is_expected = is_expected or exceeds(_EVIDENCE, even)
+    return exceeds(_EVIDENCE / 2 if is_expected else _EVIDENCE, row_weights)
 
 
 def tempered(row_weights: Array, change: Array) -> Array:

@@ -233,3 +233,13 @@ def test_the_memory_check_covers_the_local_fits(monkeypatch):
     monkeypatch.setattr(memory, "available", lambda: 8e6)
     with pytest.raises(MemoryError, match=r"Fitting locally.*n_references"):
         ml.MLMRegressor().fit(X, y)
+
+
+@pytest.mark.slow
+def test_local_fits_stay_where_rows_come_again(data_folder):
+    table = pd.read_csv(data_folder / "tables" / "classification" / "employee.csv.gz")
+    order = np.random.default_rng(1).permutation(len(table))
+    X, y = table.drop(columns="target").iloc[order], table.target.to_numpy()[order]
+    model = ml.MLMClassifier().fit(X[:9999], y[:9999])
+    chances = model.predict_proba(X[9999:])[model.classes_ == y[9999:, None]]
+    assert -np.log(chances.clip(1e-4)).mean() < 0.075  # without them it is 0.095
