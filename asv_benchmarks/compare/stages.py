@@ -20,8 +20,8 @@ NOTABLE = 0.03  # a table is named if its loss rises by this fraction
 
 # For each stage, its function and a stand-in that does nothing.
 SWITCHES = {
-    "Local fits": ("_auto.local.correct", lambda *_: None),
-    "Their second distance": ("_auto.local._ROWS_PER_REFERENCE", np.inf),
+    "Local fits": ("_auto.local.fitting.correct", lambda *_: None),
+    "Their second distance": ("_auto.local.fitting._ROWS_PER_REFERENCE", np.inf),
     "The additive model": ("_auto.additive.fitting.is_useful", lambda *_: False),
     "Its pairs": ("_auto.additive.interactions.with_pairs", lambda basis, *_: basis),
     "Target encoding": ("_auto.additive.target_encoding._LIKENESS", np.inf),

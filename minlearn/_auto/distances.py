@@ -1,6 +1,7 @@
 """Fitting the distances to the references, as the papers do, under each fold's metric."""
 
 from dataclasses import replace
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +19,8 @@ from .._model.links import Link
 from .._model.terms import Stage
 from .._model.training import NeighborIndex
 from .._numerics import Array, threads
-from . import local
 from .cross_fitting import FEW_ROWS, Folds
+from .local import fitting as local
 from .metric import learning
 from .metric.learning import FittedMetric
 from .metric.training import MetricTrainingSet
@@ -65,23 +66,27 @@ def fit(
     metric = metrics[-1]
     problem, chosen = set_up(rows, settings, metric.features, metric.kernel, rng)
     alphas = settings.alphas.around(metric.alpha)
+    is_settled = metric.is_noisy and len(metrics) > 1 and not (is_local or alphas.values)
     if is_local:
         problem, alphas = local.global_stage(problem, alphas, folds)
-    fitted = solve(rows, settings, problem, alphas, chosen)
+    elif is_settled:  # so the folds need not wait for this solve, and it need leave out no rows
+        alphas = Alphas((metric.alpha or 0.0,))
+        problem = replace(problem, most_held_out=1)
+    whole = cache(partial(solve, rows, settings, problem, alphas, chosen))
+    best = np.unique(alphas.values if is_settled else whole().alphas)
     has_class_centers = settings.references.per_class and not problem.exact
     searches_anew = _searches_anew(settings, rows.sample) and rows.sample.is_full_data
 
-    def again(job: tuple[FittedMetric, Array]) -> KernelFit:
+    def again(own: FittedMetric, held: Array) -> KernelFit:
         """Keep the width, and any references that no label chose. ``alpha`` follows the noise."""
-        own, held = job
         kernel = problem.basis.kernel if settings.kernel else own.kernel
         ratio = 1.0
         if own.alpha and metric.alpha and not settings.alphas.values:
             ratio = own.alpha / metric.alpha
-        alphas = Alphas(tuple(ratio * np.unique(fitted.alphas)))
+        own_alphas = Alphas(tuple(ratio * best))
         sample = problem.sample
         if searches_anew and not held.all():
-            kernel, alphas = _searched_without(held, problem, settings)
+            kernel, own_alphas = _searched_without(held, problem, settings)
         trial = replace(problem, basis=Basis(own.features, kernel, problem.basis.rows))
         if has_class_centers:
             seen = sample.where(~held)
@@ -97,12 +102,13 @@ def fit(
             trial = trial.with_references(last) if problem.exact else trial
             if sample.groups is None:
                 trial = replace(trial, most_held_out=is_held.sum())
-        return solve(rows, settings, trial, alphas, {})
+        return solve(rows, settings, trial, own_alphas, {})
 
     of_folds = metrics[:-1] or metrics * len(folds.held) * (has_class_centers or searches_anew)
-    fits = [*threads.parallel_map(again, zip(of_folds, folds.held, strict=False)), fitted]
+    jobs = [partial(again, *pair) for pair in zip(of_folds, folds.held, strict=False)]
+    fits = threads.parallel_map(lambda job: job(), [*jobs, partial(whole)])
     stage = folds.masked(folds.merged(each.stage for each in fits))
-    fitted = fitted._replace(stage=stage)
+    fitted = whole()._replace(stage=stage)
     if not is_local:
         return Distances(fitted)
     neighbors = NeighborIndex.of(problem.basis, CVPlan.of(problem.sample).units)

@@ -11,10 +11,11 @@ from .._kernel.pipeline import FitResult, finish
 from .._kernel.settings import Settings, TrainingSet
 from .._model.terms import Stage
 from .._numerics import threads
-from . import distances, frequencies, local, outliers, skew, thresholds
+from . import distances, frequencies, outliers, skew, thresholds
 from .additive import fitting as additive
 from .constraints import Constraints
 from .cross_fitting import Folds
+from .local import fitting as local
 from .metric import learning
 from .metric.training import MetricTrainingSet
 from .time import backtest
@@ -90,7 +91,8 @@ def fit_automatic(
 
         # 4. Start on the additive model, which runs beside steps 5 and 6.
         job = partial(additive.fit, sample, link, settings.kinds, constraints, folds, used, jumps)
-        additive_model = cache(threads.submit(job, has_additive and len(sample) <= _SIDE_JOB_ROWS))
+        is_beside = has_additive and len(sample) <= _SIDE_JOB_ROWS
+        additive_model = threads.submit(job) if is_beside else cache(job)
 
         # 5. Learn the distance. Under rules it gets only what the additive model leaves, if any.
         kernel_rows = rows.with_targets(lambda _, Y: link.response(Y))

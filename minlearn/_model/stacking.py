@@ -17,6 +17,13 @@ class Prior(NamedTuple):
     deviation: float
 
 
+class Gain(NamedTuple):
+    """The weight of new predictions, and the fraction of the squared error that they remove."""
+
+    weight: float
+    fraction: float
+
+
 # Of an additive model beside the distances. On few rows, a fitted weight does no better.
 ADDITIVE_WEIGHT = Prior(0.3, 0.1)
 _EVIDENCE = 2.0  # standard errors
@@ -73,12 +80,12 @@ def stack(
     return weights
 
 
-def gain(Y: Array, row_weights: Array, before: Array, after: Array) -> float:
-    """Return the fraction of the squared error that new predictions remove, if beyond chance."""
+def gain(Y: Array, row_weights: Array, before: Array, after: Array) -> Gain:
+    """Return what new predictions earn beside the old: nothing, unless it is beyond chance."""
     change = after - before
     (weight,) = stack(SQUARED_ERROR, Y, tempered(row_weights, change), before, [change])
     rss = [np.sum(row_weights * linalg.squared_norms(Y - before - w * change)) for w in (0, weight)]
-    return max(1 - rss[1] / rss[0], 0.0) if weight else 0.0
+    return Gain(weight, max(1 - rss[1] / rss[0], 0.0) if weight else 0.0)
 
 
 def is_clear_gain(

@@ -104,12 +104,9 @@ def run(
     """Call ``loop(start, stop, *inputs, *outputs)`` until all the rows are done."""
     arguments = (*map(frozen, inputs), *outputs)
     step = max(64, int(_LONGEST_CALL / max(row_cost, 1)))
-    is_large = (
-        n_rows * row_cost >= (_SMALL_JOB_BEFORE_BLAS if before_blas else _SMALL_JOB)
-        and threads.count() > 1
-        and not threads.is_worker()
-    )
-    if is_large and os.getpid() != _HOME_PROCESS:  # our own threads are safe anywhere
+    least = _SMALL_JOB_BEFORE_BLAS if before_blas else _SMALL_JOB
+    is_large = n_rows * row_cost >= least and threads.count() > 1
+    if is_large and (threads.are_in_use() or os.getpid() != _HOME_PROCESS):  # ours are always safe
         parts = spans(n_rows, min(step, 32 * (n_rows // (64 * threads.count()) + 1)))
         threads.parallel_map(lambda part: serial(part.start, part.stop, *arguments), parts)
         return

@@ -3,14 +3,19 @@
 LAPACK cannot be called inside ``prange``, and it shares a small matrix among cores poorly. So
 many small solves run side by side here, each with BLAS and the compiled loops on one thread. All
 the heavy calls release the GIL. Jobs are short, so that Ctrl-C waits only for those under way.
+
+The caller works too, and takes back any job that no helper has begun. So a job may have jobs of
+its own, and none waits for a thread. Helpers are slow to start, so they stay until BLAS is let go.
 """
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent import futures
-from contextlib import contextmanager
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import Context
+from functools import cache
 from typing import TypeVar
 
 import numba
@@ -20,20 +25,28 @@ from threadpoolctl import ThreadpoolController
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-_WORKER = "minlearn-worker"
 _MOST_THREADS = 32  # OpenBLAS's wheels abort with over 64 callers, and the user may have some
 _BLAS = ThreadpoolController().select(user_api="blas")
 
 _counting = threading.Lock()
 _restorers: list[Callable[[], None]] = []  # one for each caller that holds BLAS to one thread
-if hasattr(os, "register_at_fork"):  # or a child might inherit the lock held
+
+
+@cache
+def _helpers(n_threads: int) -> ThreadPoolExecutor:
+    """Return the pool, with a thread to spare for a side job. They end when it is forgotten."""
+    return ThreadPoolExecutor(n_threads, "minlearn")
+
+
+if hasattr(os, "register_at_fork"):  # or a child might inherit a lock held
     _release = _counting.release
     os.register_at_fork(before=_counting.acquire, after_in_parent=_release, after_in_child=_release)
+    os.register_at_fork(after_in_child=_helpers.cache_clear)
 
 
-def is_worker() -> bool:
-    """Say whether this thread is running one of several jobs."""
-    return threading.current_thread().name.startswith(_WORKER)
+def are_in_use() -> bool:
+    """Say whether the cores are set aside for our own threads."""
+    return bool(_restorers)
 
 
 def layer() -> str | None:
@@ -47,7 +60,8 @@ def layer() -> str | None:
 def count() -> int:
     """Return the number of threads to use, which follows ``numba.set_num_threads``."""
     # Asking numba would start its pool.
-    return numba.get_num_threads() if layer() else numba.config.NUMBA_NUM_THREADS
+    wanted = numba.get_num_threads() if layer() else numba.config.NUMBA_NUM_THREADS
+    return min(wanted, _MOST_THREADS)
 
 
 @contextmanager
@@ -66,10 +80,17 @@ def one_blas_thread(wanted: bool = True) -> Iterator[None]:
     finally:
         with _counting:
             _restorers.pop()()
+            if not _restorers:
+                _helpers.cache_clear()
 
 
-def _can_start() -> bool:
-    return count() > 1 and not is_worker() and threading.main_thread().is_alive()
+def submit(function: Callable[[], Result]) -> Callable[[], Result]:
+    """Offer a job to the helpers, while BLAS is on one thread. Return what gets its result."""
+    with suppress(RuntimeError):  # once the main thread has returned, pools take no more
+        if count() > 1:
+            future = _helpers(count()).submit(function)
+            return cache(lambda: function() if future.cancel() else future.result())
+    return cache(function)
 
 
 def parallel_map(
@@ -77,29 +98,19 @@ def parallel_map(
 ) -> list[Result]:
     """Return ``[function(job) for job in jobs]``, using all the cores if that is `worthwhile`."""
     jobs = list(jobs)
-    if len(jobs) < 2 or not (worthwhile and _can_start()):
+    if len(jobs) < 2 or not worthwhile or count() < 2:
         return list(map(function, jobs))
-    pool = futures.ThreadPoolExecutor(min(count(), _MOST_THREADS), _WORKER)
-    with one_blas_thread():
+    waiting = enumerate(jobs)
+    results = {}
+
+    def work() -> None:
         try:
-            return [wait() for wait in [_start(pool, partial(function, job)) for job in jobs]]
+            for k, job in waiting:
+                results[k] = Context().run(function, job)  # as on a helper, so it shows no progress
         finally:
-            pool.shutdown(cancel_futures=True)
+            deque(waiting, 0)  # after an error, no other job starts
 
-
-def _start(pool: futures.Executor, function: Callable[[], Result]) -> Callable[[], Result]:
-    """Return what waits for a job. Once the main thread has returned, pools take no more."""
-    try:
-        return pool.submit(function).result
-    except RuntimeError:
-        return function
-
-
-def submit(function: Callable[[], Result], worthwhile: bool) -> Callable[[], Result]:
-    """Start a job of a second or two, to fill the cores' idle moments. Return what waits for it."""
-    if not (worthwhile and _can_start()):
-        return function
-    pool = futures.ThreadPoolExecutor(1, _WORKER)
-    wait = _start(pool, function)
-    pool.shutdown(wait=False)  # after an error or Ctrl-C it runs out unwatched
-    return wait
+    with one_blas_thread():
+        for finish in [work, *(submit(work) for _ in range(min(len(jobs), count()) - 1))]:
+            finish()
+    return [results.pop(k) for k in range(len(jobs))]

@@ -11,9 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import minlearn as ml
-from minlearn._auto import local
 from minlearn._auto.additive.target_encoding import TargetEncoding, level_keys, level_means
+from minlearn._auto.local import experts, second_distance
+from minlearn._auto.local.fitting import EXACT_ROWS
 from minlearn._auto.metric.distance import LearnedDistance
+from minlearn._auto.metric.likelihood import MetricRows
 from minlearn._data import limits
 from minlearn._data.features import Features
 from minlearn._data.folds import CVPlan
@@ -44,7 +46,7 @@ def has_leaves(model):
 
 def leaves_of(rows, alpha, forest):
     basis = Basis(Features.of(np.arange(2)), KERNEL, rows.X)
-    return local.solve_leaves(basis, rows, KERNEL, alpha, forest)
+    return experts.solve_leaves(basis, rows, KERNEL, alpha, forest)
 
 
 @given(n=st.integers(2, 300), size=st.integers(2, 50), ties=st.booleans())
@@ -89,9 +91,10 @@ def test_a_leaf_that_will_not_factorise_adds_nothing():
 def test_rounding_in_the_residuals_leaves_their_distance_as_it_is(rng):
     Z, y = ripples(60)
     nudged = y + 1e-8 * rng.random(60)
-    rows = [Sample.unmerged(Z, each[:, None], np.ones(60)) for each in (y, nudged)]
-    start = local._first_guess(rows[0], KERNEL, np.arange(2))
-    np.testing.assert_equal(*(local._LeafTrial(each, start, 0).learned() for each in rows))
+    start = second_distance.first_guess(Z, KERNEL, np.arange(2))
+    rest = np.ones(60), None, np.arange(60), "residuals", 0
+    rows = [MetricRows(Z, each[:, None], *rest) for each in (y, nudged)]
+    np.testing.assert_equal(*(second_distance.learned(each, start, 20, 0) for each in rows))
 
 
 @pytest.mark.parametrize("columns", [[0], [0, 1]])
@@ -165,7 +168,7 @@ def test_a_close_neighbour_is_recalled(rng):
 @pytest.mark.slow
 @pytest.mark.parametrize(("noise", "most"), [(0.01, 1.6), (0.2, 1.1)])
 def test_no_cliff_past_the_exact_route(rng, noise, most):
-    X, n = rng.uniform(-1, 1, size=(6000, 4)), local.EXACT_ROWS
+    X, n = rng.uniform(-1, 1, size=(6000, 4)), EXACT_ROWS
     y = np.sin(3 * X * np.roll(X, 1, axis=1)).sum(axis=1) + noise * rng.normal(size=6000)
     models = [ml.MLMRegressor().fit(X[:size], y[:size]) for size in (n, n + 1)]
     exact, past = (1 - model.score(X[3000:], y[3000:]) for model in models)

@@ -11,12 +11,14 @@ from sklearn.preprocessing import StandardScaler
 import minlearn as ml
 from minlearn._auto.metric.asinh import with_asinh_copies
 from minlearn._auto.metric.distance import LearnedDistance
+from minlearn._auto.metric.leaves import Leaves
 from minlearn._auto.metric.likelihood import (
     _CLASS_EVIDENCE,
     _SHARPNESS,
     Block,
     MetricParams,
     MetricPrior,
+    MetricRows,
 )
 from minlearn._auto.metric.rotation import spline_gradients
 from minlearn._data import encoding
@@ -83,6 +85,21 @@ def test_likelihood_and_its_slopes(rng, task, groups):
     close(value, twin, 1e-7)
 
 
+@pytest.mark.parametrize("n_rows", [20, 200])
+def test_leaves_deal_out_each_row_once_and_among_its_neighbours(rng, n_rows):
+    Z = rng.random((n_rows, 3))
+    index = np.arange(n_rows)
+    rows = MetricRows(Z, index[:, None], np.ones(n_rows), None, index, "regression", 0)
+    at = some_weights(rng, 3)
+    at.columns[4] = np.inf
+    at.columns[:4, 1:] = 0
+    feed = Leaves(rows, 25, 50)
+    dealt = [block.Y[:, 0] for _ in range(max(n_rows // 50, 1)) for block in feed(at)]
+    assert sorted(np.hstack(dealt)) == list(index)
+    ranks = Z[:, 0].argsort().argsort()
+    assert all(np.ptp(ranks[leaf]) < 25 for leaf in dealt)
+
+
 @pytest.mark.parametrize("n_plain", [3, 120])
 def test_a_long_tail_is_warped_however_wide_the_table(rng, n_plain):
     X = np.c_[np.exp(2 * (logs := rng.normal(size=500))), rng.random((500, n_plain))]
@@ -97,7 +114,7 @@ def test_a_long_tail_is_warped_however_wide_the_table(rng, n_plain):
 def test_the_splines_gradients_equal_differences(rng):
     Z, coef = rng.normal(size=(9, 3)), rng.normal(size=(9, 2))
     expected = [(cdist(Z - h, Z) - cdist(Z + h, Z)) @ coef / 2e-6 for h in 1e-6 * np.eye(3)]
-    close(spline_gradients(Z, coef), np.vstack(np.transpose(expected)), 1e-6)
+    close(spline_gradients(Z, cdist(Z, Z), coef), np.vstack(np.transpose(expected)), 1e-6)
 
 
 def test_standard_is_unit_variance(rng):

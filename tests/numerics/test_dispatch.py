@@ -86,14 +86,31 @@ def test_the_pool_follows_numba_and_has_a_cap():
 def test_a_job_in_the_meantime_returns_or_raises():
     code = """
         from minlearn._numerics import threads
-        print(*(threads.submit(threads.is_worker, worthwhile)() for worthwhile in (True, False)))
-        wait = threads.submit(lambda: 1 / 0, True)
+        import threading
+        begun = threading.Event()
+        wait = threads.submit(lambda: begun.set() or 7)
+        print(begun.wait(60), wait())
+        wait = threads.submit(lambda: 1 / 0)
         try:
             wait()
         except ZeroDivisionError:
             print("raised")
     """
-    assert python(code, NUMBA_NUM_THREADS="2").split() == ["True", "False", "raised"]
+    assert python(code, NUMBA_NUM_THREADS="2").split() == ["True", "7", "raised"]
+
+
+def test_jobs_may_have_jobs_and_leave_no_thread_behind():
+    code = """
+        import threading
+        from minlearn._numerics import threads
+        def row(i):
+            return threads.parallel_map(lambda j: 10 * i + j, range(10))
+        print(sum(threads.parallel_map(row, range(10)), []) == list(range(100)))
+        for thread in set(threading.enumerate()) - {threading.main_thread()}:
+            thread.join(60)
+        print(threading.active_count())
+    """
+    assert python(code, NUMBA_NUM_THREADS="3").split() == ["True", "1"]
 
 
 def test_the_additive_model_beside_the_distances_equals_one_after_them():

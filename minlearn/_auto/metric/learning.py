@@ -3,11 +3,12 @@
 The MLM takes the whole learned distance. A model with a kernel of its own takes only the weights
 of the radial terms, as a scaling of its features. Each fold maximises the `likelihood` on its own
 rows. Its weights must then beat equal ones on the rows that it left out, and so must a `rotation`.
-The model takes the folds' geometric mean, and refines that on larger blocks.
+The model takes the folds' geometric mean, and refines that on all the rows.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,25 +21,34 @@ from ..._kernel.kernels import EUCLIDEAN
 from ..._kernel.settings import Settings, TrainingSet
 from ..._model.basis import Kernel
 from ..._model.links import Link
-from ..._model.losses import SQUARED_ERROR
-from ..._model.stacking import gain, stack, tempered
+from ..._model.stacking import Gain, gain
 from ..._numerics import Array, threads
 from ..._numerics.distances import SQUARES
 from . import rotation
-from .likelihood import LARGE_BLOCK, SMALL_BLOCK, MetricParams, MetricRows, maximize
+from .leaves import Leaves
+from .likelihood import MetricParams, MetricPrior, MetricRows, maximize
 from .training import FoldTrainingSet, MetricTrainingSet, typical_differences, weight_prior
 
 _FEWEST_ROWS = 20  # distinct ones; with fewer, the weights would be the prior's anyway
 _FEWEST_IF_ASKED = 6  # and with fewer than these, not even ``scaling="learned"`` can learn
 _FEWEST_PER_COLUMN = 4  # for a regressor with a kernel, such as a surrogate model
 _FEWEST_TO_ROTATE = 200  # a rotation is learned on one half of them, and judged on the other
+_LEAF_ROWS = 200, 400  # a step on the first takes about 2 ms
+_ROWS_PER_FEATURE = 6  # in a leaf, within those bounds
+_LONE_STEP_ROWS = 900  # for a single fold; several take a leaf each
 _N_ITER = 14  # more only begin to fit the noise
+_REFINING_LEAF_ROWS = 240, 600
+_REFINING_ROWS_PER_FEATURE = 10
+_REFINING_ITER = 8  # the weights are near their best already
 _STEADY_ROWS = 1200  # the steps remember only a few blocks, so further rows count as their root
 _EVIDENCE = 1.5  # the mean of several searches is steadier than one, so each may trust its rows
 _TRIAL_ROWS = 400  # in a block on which two distances are compared
 _FULL_TRUST = 0.4  # a weight in the trial at which learned weights are kept as they are
-_LEAST_GAIN = 0.02  # of the squared error; a rotation that gains less is not worth its time
-_DETAIL = 0.33  # of the variance; where the distance explains less, large blocks show only noise
+# Of the squared error; a rotation that gains less is not worth its time. A single fold has so many
+# rows that they lie far closer than the trial's, and need less help from a rotation.
+_LEAST_GAIN = 0.02, 0.05
+_DETAIL = 0.33  # of the variance; where the distance explains less, refining finds only noise
+_PRECISE = 0.9  # and where it explains more, the noise may be less than the steps have reached
 
 
 class FittedMetric(NamedTuple):
@@ -47,6 +57,7 @@ class FittedMetric(NamedTuple):
     features: Features
     kernel: Kernel
     alpha: float | None = None
+    is_noisy: bool = False  # so that no search would find a better ``alpha``
 
 
 def with_scaling(settings: Settings, sample: Sample) -> Settings:
@@ -82,61 +93,66 @@ def learn(training: MetricTrainingSet, link: Link) -> list[FittedMetric]:
     """Return a metric for each fold; and lastly the model's own, if there are several."""
     rows = training.responding(link)
     folds = training.folds
+    is_alone = len(folds) == 1
     trial = _Trial(rows, [fold.held for fold in folds])
 
-    learned = _search(rows, folds)
+    learned = threads.parallel_map(partial(_search, rows, is_alone), folds)
     center = weight_prior(rows, training.features.source, training.settings.kernel is None).center
     equal = [_equalized(params, center, typical_differences(rows)) for params in learned]
     predictions = trial.predictions(learned)
-    trust = min(trial.weight(trial.predictions(equal), predictions) / _FULL_TRUST, 1.0)
+    trust = min(trial.gain(trial.predictions(equal), predictions).weight / _FULL_TRUST, 1.0)
     if trust < 1:
         pairs = zip(learned, equal, strict=True)
         learned = [_geometric_mean(pair, [trust, 1 - trust]) for pair in pairs]
         predictions = trial.predictions(learned)
 
-    seen = [rows.taking(~fold.held) for fold in folds]
+    jobs = [(rows.taking(~fold.held), params) for fold, params in zip(folds, learned, strict=True)]
     is_rotated = False
     if _can_rotate(rows, training.settings.kernel):
-        guesses = threads.parallel_map(rotation.first_guess, zip(seen, learned, strict=True))
+        guesses = threads.parallel_map(rotation.first_guess, jobs)
         rotated = trial.predictions(*zip(*guesses, strict=True))
-        is_rotated = gain(trial.Y, trial.weights, predictions, rotated) > _LEAST_GAIN
-
-    def refined(job: tuple[MetricRows, MetricParams]) -> tuple[MetricParams, Array]:
-        freedom = max(trust, _FULL_TRUST)
-        return rotation.refined(*job, training.features.source, is_rotated, freedom)
-
-    jobs = list(zip(seen, learned, strict=True))
-    if len(folds) > 1:
+        is_rotated = trial.gain(predictions, rotated).fraction > _LEAST_GAIN[is_alone]
+    if not is_alone:
         jobs.append((rows, _geometric_mean(learned, [1 / len(folds)] * len(folds))))
-    found = [(params, np.empty((rows.Z.shape[1], 0))) for _, params in jobs]
+
+    explained = trial.gain(trial.Y.mean(axis=0), predictions).fraction
+    sources = training.features.source
+    freedom = max(trust, _FULL_TRUST)
+    unrotated = np.empty((len(sources), 0))
+    found = [(params, unrotated) for _, params in jobs]
     if is_rotated:
-        found[:-1] = threads.parallel_map(refined, jobs[:-1])
-    has_detail = gain(trial.Y, trial.weights, trial.Y.mean(axis=0), predictions) > _DETAIL
-    if is_rotated or (len(folds) > 1 and folds[0].used.all() and has_detail):
-        found[-1] = refined(jobs[-1])
-    return [_metric(training, *pair) for pair in found]
+        found = threads.parallel_map(lambda job: rotation.refined(*job, sources, freedom), jobs)
+    elif not is_alone and folds[0].used.all() and explained > _DETAIL:
+        found[-1] = _refined(*jobs[-1], sources, freedom), unrotated
+    is_noisy = training.settings.kernel is None and explained < _PRECISE
+    return [_metric(training, *pair)._replace(is_noisy=is_noisy) for pair in found]
 
 
 def roughly(training: MetricTrainingSet, link: Link) -> FittedMetric:
-    """Learn weights from one small block a step, and put them to no test."""
+    """Learn weights from one small leaf a step, and put them to no test."""
     fold = training.folds[0]
     rows = training.responding(link).taking(features=fold.own)
-    (params,) = maximize([rows.fresh(1, SMALL_BLOCK)], [fold.prior], _N_ITER // 2, _EVIDENCE)
+    params = maximize(Leaves(rows, _LEAF_ROWS[0]), fold.prior, _N_ITER // 2, _EVIDENCE)
     return _metric(training, fold.expanded(params), np.empty((0, 0)))
 
 
-def _search(rows: MetricRows, folds: list[FoldTrainingSet]) -> list[MetricParams]:
-    """Maximise each fold's likelihood on the rows that it may see."""
-    n_blocks = 2 if len(folds) == 1 else 1  # in each fold's step
-    block_rows = int(np.clip(len(rows.Z) // 4, SMALL_BLOCK, LARGE_BLOCK))
-    seen = [rows.taking(~fold.held, fold.own) for fold in folds]
+def _search(rows: MetricRows, is_alone: bool, fold: FoldTrainingSet) -> MetricParams:
+    """Maximise a fold's likelihood on the rows that it may see."""
+    leaf_rows = int(np.clip(_ROWS_PER_FEATURE * len(fold.own), *_LEAF_ROWS))
+    feed = Leaves(rows.taking(~fold.held, fold.own), leaf_rows, is_alone * _LONE_STEP_ROWS)
     n_rows = len(rows.Z)
-    step_rows = min(len(seen[0].Z), n_blocks * block_rows)
-    evidence = min(n_rows, np.sqrt(n_rows * _STEADY_ROWS)) / step_rows
-    evidence *= _EVIDENCE if len(folds) > 1 else 1
-    feeds = [each.fresh(n_blocks, block_rows) for each in seen]
-    found = maximize(feeds, [fold.prior for fold in folds], _N_ITER, evidence)
-    return list(map(FoldTrainingSet.expanded, folds, found))
+    evidence = min(n_rows, np.sqrt(n_rows * _STEADY_ROWS)) / feed.step_rows
+    evidence *= 1 if is_alone else _EVIDENCE
+    return fold.expanded(maximize(feed, fold.prior, _N_ITER, evidence))
+
+
+def _refined(
+    rows: MetricRows, params: MetricParams, sources: Array, freedom: float
+) -> MetricParams:
+    """Take further steps on all the rows, whose leaves show finer detail than a fold's can."""
+    leaf_rows = int(np.clip(_REFINING_ROWS_PER_FEATURE * len(sources), *_REFINING_LEAF_ROWS))
+    prior = MetricPrior.around(params, sources, freedom, rows.square_power)
+    return maximize(Leaves(rows, leaf_rows, _STEADY_ROWS), prior, _REFINING_ITER)
 
 
 def _can_rotate(rows: MetricRows, kernel: Kernel | None) -> bool:
@@ -177,10 +193,9 @@ class _Trial:
 
         return np.vstack(threads.parallel_map(predict, self.jobs))
 
-    def weight(self, before: Array, after: Array) -> float:
-        """Return the weight that new predictions earn beside the old, if it is beyond chance."""
-        weights = tempered(self.weights, after - before)
-        return stack(SQUARED_ERROR, self.Y, weights, before, [after - before])[0]
+    def gain(self, before: Array, after: Array) -> Gain:
+        """Return what new predictions earn beside the old."""
+        return gain(self.Y, self.weights, before, after)
 
 
 def _equalized(params: MetricParams, center: MetricParams, sizes: Array) -> MetricParams:

@@ -13,23 +13,24 @@ Blocks of a few hundred rows are treated as independent, which sees more rows fo
 and shares them among the cores. Each step costs one Cholesky and one inverse a block.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from ..._data.sample import numbered
 from ..._model.calibrator import log_softplus, softmax
 from ..._numerics import Array, linalg, splines, threads
 from ..._numerics.learned_sum import Pairs
 from ..._progress import track
 from .distance import LearnedDistance
 
-SMALL_BLOCK = 300  # rows; a step on one then takes about 6 ms
-LARGE_BLOCK = 600  # five times as long, but it shows finer detail
 _LEAST_NOISE = 1e-5  # of a typical distance; below this, rounding would steer the search
 _LEVEL_DEVIATION = 2.0  # a term may all but vanish, or take over
+_RELEVANCE = 0.7  # the deviations about weights that are already learned
+_OWN = 0.4
 _SHARPNESS = 10.0  # of the softplus through which a class's score becomes a probability
 _CLASS_EVIDENCE = 0.4  # each label also helps to predict the others, so it counts for less than one
 _LEAST_SHARE = 0.25  # to which predictions of residuals may be shrunk
@@ -54,6 +55,11 @@ class MetricParams(NamedTuple):
     def distance(self) -> LearnedDistance:
         """Return the distance."""
         return LearnedDistance(self.columns, self.scalars[:3])
+
+    def rounded(self) -> "MetricParams":
+        """Keep two digits, or rounding in the targets would move rows from one leaf to another."""
+        parts = map(np.frexp, self)
+        return MetricParams(*(np.ldexp(np.round(64 * m) / 64, power) for m, power in parts))
 
 
 class Block:
@@ -165,16 +171,6 @@ class MetricRows:
         """Return all the rows as one block."""
         return Block(self.Z, self.Y, self.weights, self.groups, self.task)
 
-    def fresh(self, n_blocks: int, block_rows: int) -> Iterator[list[Block]]:
-        """Yield so many blocks for each step, dealt anew once every row has been used."""
-        rng = np.random.default_rng(0)
-        size = n_blocks * block_rows
-        while True:
-            order = np.argsort(rng.permutation(self.cells.max() + 1)[self.cells], kind="stable")
-            for first in range(0, max(len(order) - size, 0) + 1, size):
-                parts = np.array_split(order[first : first + size], n_blocks)
-                yield [self.taking(part).block() for part in parts]
-
 
 def _through_inverse(P: Array, coef: Array, d_loss: Array, pivots: Array) -> Array:
     """Return M = ucᵀ + cuᵀ − 2PDP: a change in G moves both the coefficients c and the pivots."""
@@ -199,6 +195,26 @@ class MetricPrior:
     relevance: Array  # (sources,) the deviation of each relevance
     own: float | Array  # and that of an own part
     square_power: float = 2.0  # w and d multiply squares, so their logs may move twice as far
+
+    @classmethod
+    def around(
+        cls, center: MetricParams, sources: Array, freedom: float = 1.0, square_power: float = 2.0
+    ) -> "MetricPrior":
+        """Stay near weights that are already learned.
+
+        Any features after those with `sources` are rotated ones. They share one loose relevance,
+        and have no parts of their own.
+        """
+        sources = numbered(sources)
+        n_sources = sources.max() + 1
+        n_rotated = center.columns.shape[1] - len(sources)
+        return cls(
+            center,
+            np.r_[sources, np.full(n_rotated, n_sources)],
+            np.r_[np.full(n_sources, _RELEVANCE * freedom), [_LEVEL_DEVIATION] * bool(n_rotated)],
+            np.r_[np.full(len(sources), _OWN * freedom), np.zeros(n_rotated)],
+            square_power,
+        )
 
     @property
     def size(self) -> int:
@@ -229,39 +245,29 @@ class MetricPrior:
 
 
 def maximize(
-    feeds: Sequence[Iterable[list[Block]]], priors: list[MetricPrior], n_iter: int,
+    feed: Callable[[MetricParams], list[Block]], prior: MetricPrior, n_iter: int,
     evidence: float = 1.0,
-) -> list[MetricParams]:  # fmt: skip
-    """Return the weights after so many steps, of several searches that run side by side.
+) -> MetricParams:  # fmt: skip
+    """Return the weights after so many steps.
 
-    Each step takes its blocks from a feed, and counts them `evidence` times against the prior.
+    Each step takes new blocks from the `feed`, and counts them `evidence` times against the prior.
     The steps are Adam's (Kingma and Ba, 2015) with a short memory. Gradients here differ by orders
     of magnitude, so it gets further in 14 steps than L-BFGS does in 22; and it has no line search
     that rounding could tip.
     """
-    is_level = np.hstack([np.arange(prior.size) < 10 for prior in priors])
-    strides = np.where(is_level, _STRIDE / _LEVEL_DEVIATION, _STRIDE)
-    x, mean, square = np.zeros((3, len(strides)))
-    ends = np.cumsum([prior.size for prior in priors])
-
-    def weights(x: Array) -> list[MetricParams]:
-        return list(map(MetricPrior.weights, priors, np.split(x, ends)))
-
-    last_valid_x = x
-    steps = track(range(1, n_iter + 1), "Learning the distance")
-    for t, *blocks in zip(steps, *feeds, strict=False):
-        jobs = [(block, at) for own, at in zip(blocks, weights(x), strict=True) for block in own]
-        costs = threads.parallel_map(lambda job: Block.cost(*job), jobs)
+    strides = np.where(np.arange(prior.size) < 10, _STRIDE / _LEVEL_DEVIATION, _STRIDE)
+    x, mean, square = np.zeros((3, prior.size))
+    params = last_valid = prior.center
+    for t in track(range(1, n_iter + 1), "Learning the distance"):
+        costs = threads.parallel_map(partial(Block.cost, params=params), feed(params))
         if None in costs:  # not definite, to rounding
-            x = last_valid_x
-            break
-        by_block = (cost[1] for cost in costs if cost)
-        by_search = [np.sum(list(islice(by_block, len(own))), axis=0) for own in blocks]
-        gradient = evidence * np.hstack(list(map(MetricPrior.pull_back, priors, by_search))) + x
+            return last_valid
+        gradient = evidence * prior.pull_back(np.sum([c[1] for c in costs if c], axis=0)) + x
         mean = _MOMENTUM * mean + (1 - _MOMENTUM) * gradient
         square = 0.7 * square + 0.3 * gradient**2
         # The 1 is the prior's curvature. The second half of the steps shrink towards zero.
         step = mean / (1 - _MOMENTUM**t) / (np.sqrt(square / (1 - 0.7**t)) + 1)
-        last_valid_x = x
         x = x - min(1, 2 * (n_iter + 1 - t) / n_iter) * strides * step
-    return weights(x)
+        last_valid = params
+        params = prior.weights(x)
+    return params

@@ -5,7 +5,6 @@ Rotated copies of the numbers join the radial terms, and the likelihood decides 
 
 from dataclasses import replace
 from functools import partial
-from itertools import repeat
 
 import numpy as np
 
@@ -15,12 +14,12 @@ from ..._data.sample import Sample, numbered
 from ..._kernel.exact import ExactSolver
 from ..._numerics import Array, linalg, threads
 from ..._numerics.learned_sum import Pairs
-from .likelihood import LARGE_BLOCK, MetricParams, MetricPrior, MetricRows, maximize
+from .leaves import Leaves
+from .likelihood import MetricParams, MetricPrior, MetricRows, maximize
 
-_N_ITER = 8, 12  # the weights are near their best already; those beside a rotation are not
+_BLOCK_ROWS = 600  # that a rotation is learned on, and weighed on
+_N_ITER = 12
 _GUESSING_ROWS = 400  # in a block
-_RELEVANCE = 0.7  # the deviations of `MetricPrior`, about weights that are already learned
-_OWN = 0.4
 _FLOOR = 0.1  # of the mean weight; a number that does nothing alone may be part of a slant
 _RADIAL = np.array([[1.0], [0], [0], [0], [np.inf]])  # the weights of a rotated feature
 _MOST_TARGETS = 32  # of more, random combinations stand in for the gradients
@@ -36,9 +35,11 @@ def _distances(Z: Array) -> Array:
     return linalg.mirror(pairs.planes[1])
 
 
-def spline_gradients(Z: Array, coef: Array) -> Array:
-    """Return the gradient of −Σ cⱼ‖z − zⱼ‖ at each row of Z, for one target after another."""
-    distances = _distances(Z)
+def spline_gradients(Z: Array, distances: Array, coef: Array) -> Array:
+    """Return the gradient of −Σ cⱼ‖z − zⱼ‖ at each row of Z, for one target after another.
+
+    The rows' `distances` are overwritten.
+    """
     distances[distances <= 1e-9 * distances.mean()] = np.inf  # rounding has no direction
     inverse = np.reciprocal(distances, out=distances)
     Z = Z - Z[0]
@@ -61,11 +62,12 @@ def rotation(V: Array, Y: Array, weights: Array, A: Array, rounds: int) -> Array
     rows = Sample.unmerged(V, Y, weights)
     for _ in range(rounds):
         Z = linalg.matmul(V, A)
-        solver = ExactSolver(-_distances(Z), rows, spline=True)
+        distances = _distances(Z)
+        solver = ExactSolver(-distances, rows, spline=True)
         solution = solver.solve(_SMOOTHING * solver.unit, CVPlan.of(rows, 0), last=True)
         if solution is None:
             break
-        gradients = linalg.matmul(spline_gradients(Z, solution.coef), A.T)
+        gradients = linalg.matmul(spline_gradients(Z, distances, solution.coef), A.T)
         values, vectors = linalg.eigh(linalg.matmul(gradients.T, gradients))
         if not values[-1] > 0:
             break
@@ -130,35 +132,21 @@ def first_guess(job: tuple[MetricRows, MetricParams]) -> tuple[MetricParams, Arr
 
 
 def refined(
-    rows: MetricRows, params: MetricParams, sources: Array, rotate: bool, freedom: float
+    rows: MetricRows, params: MetricParams, sources: Array, freedom: float
 ) -> tuple[MetricParams, Array]:
-    """Refine the weights on two large blocks, which show finer detail than small ones can.
+    """Return a rotation, and the weights that suit it.
 
-    To `rotate`, each block weighs the rotation that the other has learned. Their mean is then
-    refined once on the rows of both.
+    Each half of the rows weighs the rotation that the other has learned. The two are then joined,
+    and refined once on the rows of both.
     """
-    halves = _halves(rows, LARGE_BLOCK)
-    both = [np.empty((len(sources), 0))] * 2
-    if rotate:
-        starts = threads.parallel_map(partial(_start, params), halves[::-1])
-        params = starts[0][0]
-        both = [A for _, A in starts]
-    elif len(rows.Z) <= LARGE_BLOCK:
-        halves = [rows]
-    n_new = max(A.shape[1] for A in both)
-    both = [np.pad(A, ((0, 0), (0, n_new - A.shape[1]))) for A in both]
-    blocks = [each.block() for each in map(applied, halves, both)]
-
-    # The rotated features share one further relevance, and have no parts of their own.
-    n_sources = len(np.unique(sources))
-    prior = MetricPrior(
-        appended(params, n_new),
-        np.r_[numbered(sources), np.full(n_new, n_sources)],
-        np.r_[np.full(n_sources, _RELEVANCE * freedom), [2.0] * bool(n_new)],
-        np.r_[np.full(len(sources), _OWN * freedom), np.zeros(n_new)],
-        rows.square_power,
-    )
-    (found,) = maximize([repeat(blocks)], [prior], _N_ITER[int(rotate)])
+    starts = threads.parallel_map(partial(_start, params), _halves(rows, _BLOCK_ROWS)[::-1])
+    count = max(A.shape[1] for _, A in starts)
+    both = [np.pad(A, ((0, 0), (0, count - A.shape[1]))) for _, A in starts]
+    halves = map(applied, _halves(rows, len(rows.Z)), both)
+    first, second = (Leaves(half, _BLOCK_ROWS) for half in halves)
+    prior = MetricPrior.around(appended(starts[0][0], count), sources, freedom, rows.square_power)
+    evidence = np.clip(len(rows.Z) / (2 * _BLOCK_ROWS), 1, 2)  # further rows steady the steps
+    found = maximize(lambda at: first(at) + second(at), prior, _N_ITER, evidence)
     params = found._replace(columns=found.columns[:, : len(sources)])
     A = np.hstack(both) * np.sqrt(found.columns[0, -1] / 2)
-    return params, _learned(rows.taking(slice(2 * LARGE_BLOCK)), params, A, 1) if n_new else A
+    return params, _learned(rows.taking(slice(2 * _BLOCK_ROWS)), params, A, 1) if count else A

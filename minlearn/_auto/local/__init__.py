@@ -1,0 +1,1 @@
+"""Local fits: exact solves in the leaves of a few random trees. Begin with `fitting`."""
