@@ -70,7 +70,7 @@ def read(typed: Any) -> Cell:
                 utc = local + (offset if iso["sign"] == "-" else -offset)
                 return Cell(DATE, utc, typed, bool(iso["zone"]))
         return Cell(TEXT, text, typed) if text else Cell(MISSING, np.nan, typed)
-    if isinstance(typed, (float, int)) and typed == typed:
+    if isinstance(typed, (float, int)) and typed == typed:  # the commonest, ahead of slow tests
         return Cell(NUMBER, float(typed), typed)
     if isinstance(typed, Hashable) and is_missing(typed):
         return Cell(MISSING, np.nan, typed)
@@ -95,7 +95,8 @@ def distinct(column: Array) -> tuple[list[Cell], Array]:
         values, inverse = np.unique(column, return_inverse=True)
         return list(map(read, values)), inverse
     seen: dict[Any, int] = defaultdict(itertools.count().__next__)
-    typed = column.tolist()
+    # No NaN equals another, so one object stands for them all.
+    typed = [np.nan if type(each) is float and each != each else each for each in column.tolist()]
     keys = zip(map(type, typed), typed, strict=True)
     try:  # True and 1 are equal to Python, but are not one level
         rows = np.fromiter(map(seen.__getitem__, keys), np.intp, len(typed))

@@ -63,7 +63,7 @@ def solve_nystroem(
     problem: RidgeProblem, solver: NystroemSolver, alphas: Alphas, plan: CVPlan
 ) -> Solution:
     """Solve normal equations, and gather them again if rounding has spoiled the answer."""
-    if alphas.searched:
+    if len(alphas.values) != 1:
         best = choose_alpha(solver, plan, problem.score, alphas).result
         assert best is not None
         # A freely chosen alpha is one of many that would do, and not worth a long second pass.

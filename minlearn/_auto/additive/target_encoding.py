@@ -86,11 +86,12 @@ def fit(
 
     @cache
     def encoded(source: tuple[int, ...]) -> tuple[TargetEncoding, Array]:
-        keys = codes[source[0]] * len(X) + codes[source[-1]]
-        _, first, level = np.unique(keys, return_index=True, return_inverse=True)
+        level = numbered(codes[source[0]] * len(X) + codes[source[-1]])
         means, oof = level_means(plan, residuals, weights, level, screened)
-        columns = np.array(source)
-        return TargetEncoding(columns, level_keys(X[first], columns), means * unit), oof
+        member = np.empty(len(means), dtype=np.intp)
+        member[level] = np.arange(len(X))
+        keys = level_keys(X[:, source][member], np.arange(len(source)))
+        return TargetEncoding(np.array(source), keys, means * unit), oof
 
     def stacked(sources: list[tuple[int, ...]], seen: Array) -> Stage:
         stage = Stage((), 0 * residuals)
@@ -145,19 +146,21 @@ def level_means(
     plan: CVPlan, Y: Array, weights: Array, level: Array, screened: Array
 ) -> tuple[Array, Array]:
     """Return the levels' means at the best shrinkage, and each unit's without its own part."""
-    values = weights[:, None] * np.c_[np.ones(len(level)), Y]
-    totals = np.column_stack([np.bincount(level, column) for column in values.T])
-    if plan.groups is None:
-        own = (plan.removed / plan.units.weights)[:, None] * values
-    else:
-        cell = numbered(plan.groups * len(totals) + level)
-        own = np.column_stack([np.bincount(cell, column)[cell] for column in values.T])
-    others = totals[level] - own
+    values = np.vstack([weights, weights * Y.T])  # NumPy is slow along a short last axis
+
+    def summed(labels: Array) -> Array:
+        return np.array([np.bincount(labels, each) for each in values])
 
     def shrunk(sums: Array, shrinkage: float) -> Array:
-        return sums[:, 1:] / (sums[:, :1] + shrinkage)
+        return sums[1:] / (sums[0] + shrinkage)
 
-    residuals = (Y[screened] - shrunk(others[screened], each) for each in _SHRINKAGES)
-    rss = [np.einsum("i,ij,ij->", weights[screened], r, r) for r in residuals]
+    totals = summed(level)
+    own = plan.removed / plan.units.weights * values
+    if plan.groups is not None:
+        cell = numbered(plan.groups * len(level) + level)
+        own = summed(cell).take(cell, axis=1)
+    others = totals.take(level, axis=1) - own
+    some, targets, counts = (A.take(screened, axis=-1) for A in (others, Y.T, weights))
+    rss = [np.sum(counts * (targets - shrunk(some, each)) ** 2) for each in _SHRINKAGES]
     best = _SHRINKAGES[np.argmin(rss)]
-    return shrunk(totals, best), shrunk(others, best)
+    return shrunk(totals, best).T.copy(), shrunk(others, best).T
