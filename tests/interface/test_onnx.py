@@ -66,6 +66,7 @@ def assert_agrees(model, X, y):
 
 TARGETS = {
     "real": lambda score: score,
+    "tiny": lambda score: 1e-60 * score,
     "skewed": lambda score: np.exp(score),
     "counts": lambda score: np.random.default_rng(0).poisson(np.exp(score - 1)),
     "several": lambda score: np.c_[score, 50 + 9 * score**2],
@@ -80,6 +81,7 @@ TARGETS = {
     [
         (ml.MLMRegressor(), "real", 6000, ["Local fits", "Target encoding", "Series"]),
         (ml.MLMRegressor(), "skewed", 400, ["skewed", "Trend"]),
+        (ml.MLMRegressor(), "tiny", 200, ["Trend"]),
         (ml.MLMRegressor(), "counts", 400, ["Poisson"]),
         (ml.MLMRegressor(), "several", 200, ["2 of 2"]),
         (ml.MLMRegressor(monotonic_cst={"b": 1}), "real", 200, ["Rules"]),

@@ -91,9 +91,9 @@ class Tensor:
     """A value in a graph. Its first axis is the rows', unless it is a constant."""
 
     __array_ufunc__ = None  # so that an array on the left leaves the operation to us
-    __add__ = __radd__ = _binary("Add")
+    # onnxruntime drops an Add or a Sub whose constant would be 0 in single precision.
+    __add__ = __radd__ = _binary("Sum")
     __mul__ = __rmul__ = _binary("Mul")
-    __sub__ = _binary("Sub")
     __rsub__ = _binary("Sub", reflected=True)
     __truediv__ = _binary("Div")
     __rtruediv__ = _binary("Div", reflected=True)
@@ -118,6 +118,9 @@ class Tensor:
 
     def __neg__(self) -> "Tensor":
         return self.apply("Neg")
+
+    def __sub__(self, other: Any) -> "Tensor":
+        return self + -other
 
     def __abs__(self) -> "Tensor":
         return self.apply("Abs")
