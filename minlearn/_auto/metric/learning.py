@@ -39,7 +39,7 @@ _LONE_STEP_ROWS = 900  # for a single fold; several take a leaf each
 _N_ITER = 14  # more only begin to fit the noise
 _REFINING_LEAF_ROWS = 240, 600
 _REFINING_ROWS_PER_FEATURE = 10
-_REFINING_ITER = 8  # the weights are near their best already
+_REFINING_ITER = 4  # and as many again for each tenfold fall in the error, up to three of those
 _STEADY_ROWS = 1200  # the steps remember only a few blocks, so further rows count as their root
 _EVIDENCE = 1.5  # the mean of several searches is steadier than one, so each may trust its rows
 _TRIAL_ROWS = 400  # in a block on which two distances are compared
@@ -123,7 +123,7 @@ def learn(training: MetricTrainingSet, link: Link) -> list[FittedMetric]:
     if is_rotated:
         found = threads.parallel_map(lambda job: rotation.refined(*job, sources, freedom), jobs)
     elif not is_alone and folds[0].used.all() and explained > _DETAIL:
-        found[-1] = _refined(*jobs[-1], sources, freedom), unrotated
+        found[-1] = _refined(*jobs[-1], sources, freedom, explained), unrotated
     is_noisy = training.settings.kernel is None and explained < _PRECISE
     return [_metric(training, *pair)._replace(is_noisy=is_noisy) for pair in found]
 
@@ -147,12 +147,13 @@ def _search(rows: MetricRows, is_alone: bool, fold: FoldTrainingSet) -> MetricPa
 
 
 def _refined(
-    rows: MetricRows, params: MetricParams, sources: Array, freedom: float
+    rows: MetricRows, params: MetricParams, sources: Array, freedom: float, explained: float
 ) -> MetricParams:
     """Take further steps on all the rows, whose leaves show finer detail than a fold's can."""
     leaf_rows = int(np.clip(_REFINING_ROWS_PER_FEATURE * len(sources), *_REFINING_LEAF_ROWS))
     prior = MetricPrior.around(params, sources, freedom, rows.square_power)
-    return maximize(Leaves(rows, leaf_rows, _STEADY_ROWS), prior, _REFINING_ITER)
+    n_iter = round(_REFINING_ITER * (1 - np.log10(max(1 - explained, 1e-3))))
+    return maximize(Leaves(rows, leaf_rows, _STEADY_ROWS), prior, n_iter)
 
 
 def _can_rotate(rows: MetricRows, kernel: Kernel | None) -> bool:

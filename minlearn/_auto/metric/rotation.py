@@ -18,6 +18,7 @@ from .leaves import Leaves
 from .likelihood import MetricParams, MetricPrior, MetricRows, maximize
 
 _BLOCK_ROWS = 600  # that a rotation is learned on, and weighed on
+_LAST_ROWS = 2400  # that refine it once more
 _N_ITER = 12
 _GUESSING_ROWS = 400  # in a block
 _FLOOR = 0.1  # of the mean weight; a number that does nothing alone may be part of a slant
@@ -137,7 +138,7 @@ def refined(
     """Return a rotation, and the weights that suit it.
 
     Each half of the rows weighs the rotation that the other has learned. The two are then joined,
-    and refined once on the rows of both.
+    and refined once on rows of both.
     """
     starts = threads.parallel_map(partial(_start, params), _halves(rows, _BLOCK_ROWS)[::-1])
     count = max(A.shape[1] for _, A in starts)
@@ -149,4 +150,4 @@ def refined(
     found = maximize(lambda at: first(at) + second(at), prior, _N_ITER, evidence)
     params = found._replace(columns=found.columns[:, : len(sources)])
     A = np.hstack(both) * np.sqrt(found.columns[0, -1] / 2)
-    return params, _learned(rows.taking(slice(2 * _BLOCK_ROWS)), params, A, 1) if count else A
+    return params, _learned(rows.taking(slice(_LAST_ROWS)), params, A, 1) if count else A
