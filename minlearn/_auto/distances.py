@@ -1,5 +1,6 @@
 """Fitting the distances to the references, as the papers do, under each fold's metric."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
@@ -105,8 +106,9 @@ def fit(
         return solve(rows, settings, trial, own_alphas, {})
 
     of_folds = metrics[:-1] or metrics * len(folds.held) * (has_class_centers or searches_anew)
-    jobs = [partial(again, *pair) for pair in zip(of_folds, folds.held, strict=False)]
-    fits = threads.parallel_map(lambda job: job(), [*jobs, partial(whole)])
+    pairs = zip(of_folds, folds.held, strict=False)
+    jobs: list[Callable[[], KernelFit]] = [*(partial(again, *pair) for pair in pairs), whole]
+    fits = threads.parallel_map(lambda job: job(), jobs)
     stage = folds.masked(folds.merged(each.stage for each in fits))
     fitted = whole()._replace(stage=stage)
     if not is_local:

@@ -113,7 +113,7 @@ def _radius(U: Array, graded: Array) -> tuple[float, int]:
     squares = linalg.matmul(probes[:, graded], V.T, scale=-2.0)
     squares += linalg.squared_norms(V)
     count = min(_NEIGHBORS, len(U) // 3)
-    near = neighbors.partitioned(squares, count + 2)[:, : count + 2]
+    near = neighbors.least(squares, count + 2)[0]
     steps = U.take(near, axis=0)
     steps -= probes[:, None]
     masks = np.c_[graded, np.ones(len(graded))]

@@ -12,19 +12,20 @@ _TREE_FEATURES = 10  # beyond this a k-d tree visits most rows anyway
 
 
 def partitioned(values: Array, count: int) -> Array:
-    """Order the last axis so that its `count` least come first, with ties as they were.
+    """Order the values so that the `count` least come first, with ties as they were.
 
     ``np.argpartition`` would leave an order that differs between processors.
     """
-    pivot = np.partition(values, count - 1, axis=-1)[..., count - 1 : count]
-    return np.argsort((values >= pivot).view(np.int8) + (values > pivot), axis=-1, kind="stable")
+    pivot = np.partition(values, count - 1)[count - 1]
+    return np.argsort((values >= pivot).view(np.int8) + (values > pivot), kind="stable")
 
 
 def least(D: Array, count: int) -> tuple[Array, Array]:
     """Return the indices and values of each row's `count` least entries: rising, then earliest."""
-    near = partitioned(D, count)[:, :count]
-    order = np.take_along_axis(D, near, axis=1).argsort(axis=1, kind="stable")
-    near = np.take_along_axis(near, order, axis=1)
+    pivots = np.partition(D, count - 1, axis=1)[:, count - 1 : count]
+    rows, near = np.divmod(np.flatnonzero(pivots >= D), D.shape[1])
+    near = near[np.lexsort((D[rows, near], rows))]
+    near = near[np.searchsorted(rows, np.arange(len(D)))[:, None] + np.arange(count)]
     return near, np.take_along_axis(D, near, axis=1)
 
 

@@ -28,9 +28,10 @@ def with_asinh_copies(features: Features, X: Array) -> Features:
     numbers = features[index]
     U = numbers(X)
     ranks = np.column_stack([_ranks(column) for column in U.T])
+    ranks *= reciprocal(len(U) * ranks.std(axis=0))
 
     def correlation(W: Array) -> Array:
-        return np.mean(W * ranks, axis=0) * reciprocal(W.std(axis=0) * ranks.std(axis=0))
+        return np.einsum("ij,ij->j", W, ranks) * reciprocal(W.std(axis=0))
 
     best = correlation(U) + _LEAST_GAIN
     origins, steepnesses, spreads = np.zeros((3, U.shape[1]))

@@ -98,7 +98,8 @@ def learn(training: MetricTrainingSet, link: Link) -> list[FittedMetric]:
 
     learned = threads.parallel_map(partial(_search, rows, is_alone), folds)
     center = weight_prior(rows, training.features.source, training.settings.kernel is None).center
-    equal = [_equalized(params, center, typical_differences(rows)) for params in learned]
+    sizes = typical_differences(rows)
+    equal = [_equalized(params, center, sizes) for params in learned]
     predictions = trial.predictions(learned)
     trust = min(trial.gain(trial.predictions(equal), predictions).weight / _FULL_TRUST, 1.0)
     if trust < 1:

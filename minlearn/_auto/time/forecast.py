@@ -29,7 +29,7 @@ _ROWS_PER_SERIES = 2  # for which its errors count, since they go together
 
 _POWERS = 0.0, 0.5, 1.0
 _POWER_DOUBT = 0.1  # a backtest spans few sizes, so the middle power stands unless clearly beaten
-_SHAPES = np.array([[0.8, 0.2, 0], [0.2, 0.8, 0]])  # of the variance, as `Trend` has it
+_SHAPES = np.array([[0.8, 0.2], [0.2, 0.8]])  # of the variance: on leaving the data, and each step
 _MULTIPLES = 2.0 ** np.arange(-3.5, 2, 0.25)  # of the mean squared error, that are tried
 _Z = 1.645  # deviations in half of a 90% interval
 _CAUTION = 1.3  # the weights and the widths were chosen on the errors that they are judged by
@@ -108,7 +108,8 @@ def fit_trend(
     # A backtest or two can be lucky, but the whole history shows how far a level may wander.
     size = np.median(np.abs(means)) ** (2 * (trend.relative - power))
     change = DRIFT_CHANGE * np.median(np.abs(trend.drifts))
-    variances[2] += (change**2 + (final.of_model.shared_error * trend.span) ** 2) * size
+    of_drift = (change**2 + (final.of_model.shared_error * trend.span) ** 2) * size
+    variances = np.append(variances, of_drift)
     walk = max(final.of_model.walk, _UNEXPLAINED * final.of_baseline.walk)
     variances[1] += max(walk * trend.span * size - variances.sum(), 0)
 

@@ -27,7 +27,8 @@ def fit(model: Model, sample: Sample, column: int, is_date: bool = True) -> list
     X = sample.X[-_ROWS:]
     is_column = np.arange(X.shape[1]) == column
     stops = trend.last - trend.span * np.arange(1 / HORIZON, -1, -1)
-    means = np.array([model.predict(np.where(is_column, stop, X)).mean(axis=0) for stop in stops])
+    moved = np.where(is_column, stops[:, None, None], X).reshape(-1, X.shape[1])
+    means = model.predict(moved).reshape(len(stops), len(X), -1).mean(axis=1)
     steps = np.diff(means, axis=0)
     if relative:
         steps *= 2 * reciprocal(means[1:] + means[:-1])
