@@ -165,7 +165,8 @@ def link(f, s):
 
 def carried_on(t, X, means):
     times = X[:, t["column"]]
-    h = np.where(times < t["limit"], times - times.clip(t["first"], t["last"]), 0) / t["span"]
+    is_time = (t["earliest"] <= times) & (times < t["limit"])
+    h = np.where(is_time, times - times.clip(t["first"], t["last"]), 0) / t["span"]
     i = np.zeros(len(X), dtype=int)
     if len(t["keys"]):
         i = np.c_[keys(t, X)[:, None] == t["keys"], np.ones(len(X))].argmax(axis=1)

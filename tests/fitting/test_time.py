@@ -115,7 +115,7 @@ def test_a_dip_does_not_move_the_forecast(rng, start, most):
 
 def test_the_summary_knows_that_a_level_wanders():
     X, ratios = pd.DataFrame({"day": pd.date_range("2020", periods=750)}), []
-    for seed in range(4):
+    for seed in range(12):  # one walk's ratio is uncertain by a factor of two
         y = np.random.default_rng(seed).normal(size=750).cumsum()
         model = ml.MLMRegressor().fit(X[:600], y[:600])
         ratios.append(
@@ -200,6 +200,17 @@ def test_other_dates_are_covered_beyond_their_range(rng, sign):
 def test_earlier_rows_are_covered_too(rng):
     X, y = months(72), 100 + 2 * np.arange(72) + rng.normal(size=72)
     assert coverage(ml.MLMRegressor().fit(X[12:], y[12:]), X[:12], y[:12]) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("time", "unknown"),
+    [(months(60).month, pd.Timestamp("1900")), (pd.Series(range(1960, 2020), name="year"), 0)],
+)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_no_trend_is_carried_back_to_a_placeholder(rng, time, unknown):
+    y = 2 * np.arange(60) - 10 + rng.normal(size=60)
+    guess = ml.MLMRegressor().fit(time.to_frame(), y).predict(pd.DataFrame({time.name: [unknown]}))
+    assert -30 < guess[0] < y.max()
 
 
 def test_the_later_error_counts_a_wild_target(rng):

@@ -31,6 +31,7 @@ def odd_rows(X):
     """Return rows with later dates, new levels, and missing and far values among them."""
     new = X.iloc[:: len(X) // 60].reset_index(drop=True).astype({"size": object})
     new.loc[::2, "day"] += np.timedelta64(900, "D")
+    new.loc[[5, 7], "day"] = pd.to_datetime(["1900", "2017"])
     new.loc[1::7, ["shop", "size"]] = "new"
     new.loc[2::9, ["shop", "size", "b", "day"]] = None
     new.loc[3::11, "b"] = 40.0

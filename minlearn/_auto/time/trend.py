@@ -29,8 +29,8 @@ def seasons(times: Array, count: int) -> Array:
 
 @record(
     "trend",
-    "column target first last limit span source keys drifts offsets baseline_drifts baselines "
-    "baseline_weights relative bend power variances later_excess",
+    "column target first last earliest limit span source keys drifts offsets baseline_drifts "
+    "baselines baseline_weights relative bend power variances later_excess",
 )
 @dataclass(frozen=True)
 class Trend(Term):
@@ -40,7 +40,8 @@ class Trend(Term):
     target: int
     first: float
     last: float
-    limit: float  # times from here on are placeholders, such as 9999-12-31
+    earliest: float  # times before this are placeholders, such as 1900-01-01 or the year 0
+    limit: float  # and so are those from here on, such as 9999-12-31
     span: float
     source: Array  # the columns whose levels are the series
     keys: Array  # (series,) rising
@@ -65,11 +66,12 @@ class Trend(Term):
         usual = np.unique(times[(first <= times) & (times <= last)])
         span = HORIZON * (last - np.quantile(usual, 0.02, method="lower"))
         limit = times[times > last].min(initial=last + max(400 * span, is_date * 200 * YEAR))
+        earliest = times[0] - max(8 * span, is_date * 20 * YEAR)  # nobody looks back further
         nothing = np.zeros((1, 1))
         return cls(
-            column, 0, float(times[0]), float(last), float(limit), float(span), np.arange(0),
-            np.empty(0), nothing[0], nothing, nothing[0], nothing, nothing, False, _BEND, 0.0,
-            np.zeros(3),
+            column, 0, float(times[0]), float(last), float(earliest), float(limit), float(span),
+            np.arange(0), np.empty(0), nothing[0], nothing, nothing[0], nothing, nothing, False,
+            _BEND, 0.0, np.zeros(3),
         )  # fmt: skip
 
     @property
@@ -105,8 +107,11 @@ class Trend(Term):
     def steps(self, X: Array) -> Array:
         """Return how far beyond the data each row lies."""
         times = X[:, self.column]
-        beyond = times - times.clip(self.first, self.last)
-        return np.where(times < self.limit, beyond, 0) / self.span
+        return np.nan_to_num(times - self._clipped(times)) / self.span
+
+    def _clipped(self, times: Array) -> Array:
+        is_time = (self.earliest <= times) & (times < self.limit)
+        return np.where(is_time, times.clip(self.first, self.last), times)
 
     def series(self, X: Array) -> Array:
         """Return each row's place among the keys, or the place after them."""
@@ -164,6 +169,5 @@ class Trend(Term):
     def clip(self, X: Array) -> Array:
         """Move later and earlier times to the ends of the data."""
         X = X.copy()
-        times = X[:, self.column]
-        X[:, self.column] = np.where(times < self.limit, times.clip(self.first, self.last), times)
+        X[:, self.column] = self._clipped(X[:, self.column])
         return X

@@ -98,7 +98,8 @@ def _trend(old: Fields, target: int) -> Fields:
     """Every date had one drift for each target, and a random walk."""
     variances = np.array([0, old["wander"][target], old["drift_error"][target]]) ** 2
     series = {"source": _NOTHING, "keys": _NOTHING, "drifts": old["drift"][[target]]}
-    shape = {"offsets": np.zeros((1, 1)), "limit": np.inf, "bend": 0.0, "power": 0.0}
+    shape = {"offsets": np.zeros((1, 1)), "bend": 0.0, "power": 0.0}
+    shape |= {"earliest": -np.inf, "limit": np.inf}
     new = {"type": "trend", "target": target, "variances": variances, "later_excess": None}
     baseline: Fields = {"baselines": np.zeros((1, 1)), "baseline_weights": np.zeros((1, 1))}
     baseline["baseline_drifts"] = np.zeros(1)

@@ -194,14 +194,17 @@ class Trend:
         self.X = X
         self.is_own = np.arange(n_targets) == record["target"]
         times = X[record["column"]]
-        is_time = times < record["limit"]
+        is_time = self._is_time(times)
         self.steps = is_time.where(times - self.clip(times), 0) / record["span"]
         self.times = is_time.where(times, 0)
+
+    def _is_time(self, times: Tensor) -> Tensor:
+        return (times >= self.record["earliest"]) & (times < self.record["limit"])
 
     def clip(self, times: Tensor) -> Tensor:
         """Move later and earlier times to the ends of the data."""
         record = self.record
-        return (times < record["limit"]).where(times.clip(record["first"], record["last"]), times)
+        return self._is_time(times).where(times.clip(record["first"], record["last"]), times)
 
     def _carried(self, values: Tensor, drifts: Tensor) -> Tensor:
         change = self.steps * drifts
