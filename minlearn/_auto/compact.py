@@ -7,6 +7,7 @@ further crosses: it knows its own held-out errors, and the compact one adds to t
 """
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from .._model.basis import Basis
 from .._model.calibration import with_residuals
 from .._model.intervals import Uncertainty
 from .._model.model import Model
+from .._model.probabilities import Softmax
 from .._model.stand_ins import CELL_ROWS
 from .._model.terms import CommonTest, WeightedTerm
 from .._model.training import NeighborIndex
@@ -173,7 +175,8 @@ def _calibrated(small: Model, full: Model, rows: Sample, X: Array) -> Model:
     scores = map_rows(small.scores, X, 512)
     if not link.is_regression:
         n_known = full.report.n_rows if full.report else len(X)
-        small = replace(small, link=link.fit(scores, expected, ones * n_known / len(X)))
+        weights = ones * n_known / len(X)
+        small = replace(small, link=cast(Softmax, link).imitated(scores, expected, weights))
     else:
         totals = np.array([rows.Y.sum(axis=0), map_rows(small.predict, rows.X, 512).sum(axis=0)])
         small = replace(small, link=link.balance(lambda: totals))

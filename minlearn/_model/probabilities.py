@@ -76,6 +76,19 @@ class Softmax(Link):
             weights = plain * (weights.sum() / (plain.sum() or 1.0))
         return replace(link, cutoffs=_cutoffs(link.mean(scores), Y, weights))
 
+    def imitated(self, scores: Array, P: Array, weights: Array) -> "Softmax":
+        """Fit a link for other scores to the probabilities P that this one gave.
+
+        Held-out rows have shown how far those are too sure, so the new sets allow for that too.
+        """
+        link = self.fit(scores, P, weights)
+        if self.cutoffs is None or link.cutoffs is None:
+            return link
+        cutoffs, expected = link.cutoffs
+        own_cutoffs, own_expected = _cutoffs(P, P, weights)
+        missed = np.interp(np.interp(expected, own_expected, own_cutoffs), *self.cutoffs)
+        return replace(link, cutoffs=np.array([cutoffs, missed]))
+
     def with_bias(self) -> "Softmax":
         """Give each class a bias at the next `fit`."""
         return replace(self, has_bias=True)
