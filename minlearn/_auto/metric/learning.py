@@ -33,14 +33,12 @@ _FEWEST_ROWS = 20  # distinct ones; with fewer, the weights would be the prior's
 _FEWEST_IF_ASKED = 6  # and with fewer than these, not even ``scaling="learned"`` can learn
 _FEWEST_PER_COLUMN = 4  # for a regressor with a kernel, such as a surrogate model
 _FEWEST_TO_ROTATE = 200  # a rotation is learned on one half of them, and judged on the other
-_LEAF_ROWS = 200, 400  # a step on the first takes about 2 ms
-_ROWS_PER_FEATURE = 6  # in a leaf, within those bounds
-_LONE_STEP_ROWS = 900  # for a single fold; several take a leaf each
+_FOLD_LEAF_ROWS = 200, 400  # for one of several folds; a step on the first takes about 2 ms
+_LEAF_ROWS = 300, 600  # for the model's own distance; larger leaves show finer detail
+_ROWS_PER_FEATURE = 8  # in a leaf, within those bounds
 _N_ITER = 14  # more only begin to fit the noise
-_REFINING_LEAF_ROWS = 240, 600
-_REFINING_ROWS_PER_FEATURE = 10
 _REFINING_ITER = 4  # and as many again for each tenfold fall in the error, up to three of those
-_STEADY_ROWS = 1200  # the steps remember only a few blocks, so further rows count as their root
+_STEP_ROWS = 1200  # the steps remember only a few leaves, so further rows count as their root
 _EVIDENCE = 1.5  # the mean of several searches is steadier than one, so each may trust its rows
 _TRIAL_ROWS = 400  # in a block on which two distances are compared
 _FULL_TRUST = 0.4  # a weight in the trial at which learned weights are kept as they are
@@ -133,16 +131,22 @@ def roughly(training: MetricTrainingSet, link: Link) -> FittedMetric:
     """Learn weights from one small leaf a step, and put them to no test."""
     fold = training.folds[0]
     rows = training.responding(link).taking(features=fold.own)
-    params = maximize(Leaves(rows, _LEAF_ROWS[0]), fold.prior, _N_ITER // 2, _EVIDENCE)
+    params = maximize(_leaves(rows, is_final=False), fold.prior, _N_ITER // 2, _EVIDENCE)
     return _metric(training, fold.expanded(params), np.empty((0, 0)))
+
+
+def _leaves(rows: MetricRows, is_final: bool) -> Leaves:
+    """Deal one small leaf a step; or several larger ones, for the distance that will predict."""
+    bounds = _LEAF_ROWS if is_final else _FOLD_LEAF_ROWS
+    leaf_rows = int(np.clip(_ROWS_PER_FEATURE * rows.Z.shape[1], *bounds))
+    return Leaves(rows, leaf_rows, is_final * _STEP_ROWS)
 
 
 def _search(rows: MetricRows, is_alone: bool, fold: FoldTrainingSet) -> MetricParams:
     """Maximise a fold's likelihood on the rows that it may see."""
-    leaf_rows = int(np.clip(_ROWS_PER_FEATURE * len(fold.own), *_LEAF_ROWS))
-    feed = Leaves(rows.taking(~fold.held, fold.own), leaf_rows, is_alone * _LONE_STEP_ROWS)
+    feed = _leaves(rows.taking(~fold.held, fold.own), is_final=is_alone)
     n_rows = len(rows.Z)
-    evidence = min(n_rows, np.sqrt(n_rows * _STEADY_ROWS)) / feed.step_rows
+    evidence = min(n_rows, np.sqrt(n_rows * _STEP_ROWS)) / feed.step_rows
     evidence *= 1 if is_alone else _EVIDENCE
     return fold.expanded(maximize(feed, fold.prior, _N_ITER, evidence))
 
@@ -151,10 +155,9 @@ def _refined(
     rows: MetricRows, params: MetricParams, sources: Array, freedom: float, explained: float
 ) -> MetricParams:
     """Take further steps on all the rows, whose leaves show finer detail than a fold's can."""
-    leaf_rows = int(np.clip(_REFINING_ROWS_PER_FEATURE * len(sources), *_REFINING_LEAF_ROWS))
     prior = MetricPrior.around(params, sources, freedom, rows.square_power)
     n_iter = round(_REFINING_ITER * (1 - np.log10(max(1 - explained, 1e-3))))
-    return maximize(Leaves(rows, leaf_rows, _STEADY_ROWS), prior, n_iter)
+    return maximize(_leaves(rows, is_final=True), prior, n_iter)
 
 
 def _can_rotate(rows: MetricRows, kernel: Kernel | None) -> bool:
