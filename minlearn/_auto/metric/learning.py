@@ -33,8 +33,7 @@ _FEWEST_ROWS = 20  # distinct ones; with fewer, the weights would be the prior's
 _FEWEST_IF_ASKED = 6  # and with fewer than these, not even ``scaling="learned"`` can learn
 _FEWEST_PER_COLUMN = 4  # for a regressor with a kernel, such as a surrogate model
 _FEWEST_TO_ROTATE = 200  # a rotation is learned on one half of them, and judged on the other
-_FOLD_LEAF_ROWS = 200, 400  # for one of several folds; a step on the first takes about 2 ms
-_LEAF_ROWS = 300, 600  # for the model's own distance; larger leaves show finer detail
+_LEAF_ROWS = 300, 500  # 200 would save a twentieth of a fit's time, but lose finer detail
 _ROWS_PER_FEATURE = 8  # in a leaf, within those bounds
 _N_ITER = 14  # more only begin to fit the noise
 _REFINING_ITER = 4  # and as many again for each tenfold fall in the error, up to three of those
@@ -128,7 +127,7 @@ def learn(training: MetricTrainingSet, link: Link) -> list[FittedMetric]:
 
 
 def roughly(training: MetricTrainingSet, link: Link) -> FittedMetric:
-    """Learn weights from one small leaf a step, and put them to no test."""
+    """Learn weights from one leaf a step, and put them to no test."""
     fold = training.folds[0]
     rows = training.responding(link).taking(features=fold.own)
     params = maximize(_leaves(rows, is_final=False), fold.prior, _N_ITER // 2, _EVIDENCE)
@@ -136,9 +135,8 @@ def roughly(training: MetricTrainingSet, link: Link) -> FittedMetric:
 
 
 def _leaves(rows: MetricRows, is_final: bool) -> Leaves:
-    """Deal one small leaf a step; or several larger ones, for the distance that will predict."""
-    bounds = _LEAF_ROWS if is_final else _FOLD_LEAF_ROWS
-    leaf_rows = int(np.clip(_ROWS_PER_FEATURE * rows.Z.shape[1], *bounds))
+    """Deal one leaf a step; or several, for the distance that will predict."""
+    leaf_rows = int(np.clip(_ROWS_PER_FEATURE * rows.Z.shape[1], *_LEAF_ROWS))
     return Leaves(rows, leaf_rows, is_final * _STEP_ROWS)
 
 
