@@ -72,6 +72,9 @@ class ResidualScale:
         ratios = errors / np.maximum(factors, floor) ** 2
         order = np.argsort(ratios, axis=0, kind="stable")
         count = float(weights.sum())
+        # The errors of a group are alike, so it is among the groups that a new error has a rank.
+        n_draws = count * (groups.max() + 1) / len(groups)
+        below = (np.cumsum(weights[order], axis=0) - weights[order] / 2) * (n_draws / count)
         return cls(
             # Equal rows with unequal targets prove noise, even where the model has interpolated.
             float(variance.min()) if len(distinct(Z)[0]) < len(Z) else 0.0,
@@ -80,7 +83,7 @@ class ResidualScale:
             step.values,
             floor,
             np.take_along_axis(ratios, order, axis=0),
-            (np.cumsum(weights[order], axis=0) - weights[order] / 2 + 0.5) / (count + 1),
+            (below + 0.5) / (n_draws + 1),
             np.hypot(*moments(ratios, weights)),
             count,
         )

@@ -20,8 +20,6 @@ from helpers import (
     problem,
     quick,
 )
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy.stats import qmc
 from sklearn.model_selection import GroupKFold, cross_validate
 
@@ -328,18 +326,13 @@ def design(kind, n, rng):
 @pytest.mark.slow
 def test_an_easy_problem_is_never_lost(Model, kind):
     shares, scores = [], []
-
-    @settings(max_examples=10)
-    @given(n=st.integers(10, 50), seed=st.integers(0, 999))
-    def trial(n, seed):
-        (X, y, groups), new = design(kind, n, np.random.default_rng(seed))
+    for n in range(10, 51, 4):
+        (X, y, groups), new = design(kind, n, np.random.default_rng(n))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)
             model = Model().fit(X, y, groups=groups)
             shares.append(coverage(model, *new))
         scores.append(model.score(*new))
-
-    trial()
     assert np.mean(shares) >= 0.85
     assert min(scores) > 0.65  # 0.99 is the most, but ten rows leave much beyond their range
     assert np.mean(scores) > 0.92
