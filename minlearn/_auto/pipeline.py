@@ -114,7 +114,7 @@ def fit_automatic(
     # 6. Fit the distances to the references, and correct that locally where those were few.
     corrections = None
     if has_distances:
-        with threads.one_blas_thread(is_local):
+        with threads.one_blas_thread(bool(local_rows)):  # its solves are then all small
             fitted, corrections = distances.fit(
                 kernel_rows, kernel_settings, folds, metrics, is_local, rng
             )
