@@ -1,6 +1,6 @@
 """A model that holds no training row: the same distance, to centres of five rows or more.
 
-The terms that measured distances to rows give way to one on the centres. It is fitted to what they
+The terms that measured distances to rows give way to the centres. Those are fitted to what they
 answered, on the rows and on crosses of neighbouring rows, which is distillation. The other terms
 stay, less their rare levels. The error bars are fitted anew, to what the full model expects of
 further crosses: it knows its own held-out errors, and the compact one adds to them its departures.
@@ -10,17 +10,16 @@ from dataclasses import replace
 from typing import cast
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from .._data.data import Data, map_rows
+from .._data.data import map_rows
 from .._data.encoding import as_levels
 from .._data.features import LEVEL
 from .._data.sample import Sample
 from .._data.schema import Schema
 from .._kernel.design import Design
 from .._kernel.expansion import KernelExpansion
-from .._kernel.nystroem import NystroemSolver, gather
 from .._kernel.references import maximin
-from .._kernel.targets import CenteredTargets
 from .._model import stand_ins
 from .._model.basis import Basis
 from .._model.calibration import with_residuals
@@ -32,16 +31,17 @@ from .._model.terms import CommonTest, WeightedTerm
 from .._model.training import NeighborIndex
 from .._model.variance import GPVariance
 from .._numerics import Array, linalg, threads
-from .._numerics.memory import check_memory
+from .._numerics.memory import check_memory, spans
 from .additive.target_encoding import level_keys
 
 _MOST_CENTERS = 1000
+_FEW_CENTERS = 400  # so few can afford further coefficients, for a part of their distance
 _SQUARES_PER_ROW = 50  # the time grows with the centres' square, and is to stay under the fit's
 _SPARE = 3  # cells for each centre; those furthest apart are kept, so rare kinds of row have one
 _ROWS_PER_CENTER = 10  # that it is fitted to, at most
 _FEWEST_POINTS = 3000  # crosses make up the number
 _CHECKED_ROWS = 2000
-_RIDGE = 3e-3  # of the kernel's size; the answers have no noise, but more detail than it can fit
+_RIDGE = 3e-4  # of the kernel's size; the answers have no noise, but more detail than it can fit
 
 
 def known_rows(model: Model) -> Array:
@@ -143,28 +143,51 @@ def _without_rare(basis: Basis, is_common: CommonTest) -> Basis:
 def _distilled(
     terms: list[WeightedTerm], basis: Basis, points: Array, others: list[WeightedTerm]
 ) -> list[WeightedTerm]:
-    """Fit the sum of these terms at the points, by one expansion on a basis.
+    """Fit the sum of these terms at the points, by expansions on a basis.
 
     Any of the `others` that can imitate them goes first, which leaves the few centres less to do.
     """
-    check_memory(5 * len(basis.points) ** 2, "So many centres", "Lower n_references.")
+    size = len(basis.points) * (6 * len(basis.points) + 2 * len(points))
+    check_memory(size, "So many centres", "Lower n_references.")
     first = min(each.first for each in terms)
     T = np.zeros((len(points), max(each.outputs.stop for each in terms)))
     for each in terms:
         T[:, each.outputs] += each.weight * map_rows(each.term, points, 512)
     T = T[:, first:]
     helpers = [term for each in others if (term := each.term.imitating(points, T))]
-    data = Data(points, T - sum(term(points) for term in helpers))
-    targets = CenteredTargets(data.y.mean(axis=0))
-    design = Design.of(basis, basis.points, intercept=True).spanning(basis, basis.points)
-    penalty = design.penalty_matrix(basis, basis.points)
-    alpha = _RIDGE * (float(penalty.diagonal().mean()) or 1.0)
-    solver = NystroemSolver(basis, design, targets, gather(basis, design, targets, data), penalty)
-    L, half, _ = solver.factor(alpha)
-    solved = linalg.whiten(L, half, transpose=True).T
-    coef, intercept = design.unpack(len(basis.points), solved)
-    term = KernelExpansion(basis, coef, intercept, targets.center, "compact", alpha, design, None)
-    return [WeightedTerm(each, np.ones(len(intercept)), first) for each in (term, *helpers)]
+    T = T - sum(term(points) for term in helpers)
+    kernels = basis.kernel.parts if len(basis.points) <= _FEW_CENTERS else ()
+    bases = [basis, *(replace(basis, kernel=kernel) for kernel in kernels)]
+    expansions = _fitted_together(bases, points, T)
+    return [WeightedTerm(each, np.ones(T.shape[1]), first) for each in (*expansions, *helpers)]
+
+
+def _fitted_together(bases: list[Basis], points: Array, T: Array) -> list[KernelExpansion]:
+    """Return an expansion on each basis, whose sum is nearest to T at the points."""
+    designs = [Design.of(b, b.points, intercept=True).spanning(b, b.points) for b in bases]
+    pairs = list(zip(designs, bases, strict=True))
+    penalties = [design.penalty_matrix(basis, basis.points) for design, basis in pairs]
+    alpha = _RIDGE * (float(penalties[0].diagonal().mean()) or 1.0)
+    center = T.mean(axis=0)
+
+    def sums(rows: slice) -> Array:
+        Phi = np.hstack([design.block(basis, points[rows]) for design, basis in pairs])
+        gram = linalg.add_gram(np.zeros((Phi.shape[1],) * 2), Phi.T)
+        return np.r_[gram, linalg.matmul((T[rows] - center).T, Phi)]
+
+    halves = spans(len(points), (len(points) + 1) // 2)
+    G, B = np.split(np.sum(threads.parallel_map(sums, halves), axis=0), [-len(center)])
+    G += alpha * block_diag(*penalties)
+    edges = np.cumsum([len(each) for each in penalties])[:-1]
+    G[edges, edges] *= 2  # one intercept will do, so the others are held at 0
+    solved = np.split(linalg.solve(linalg.shifted_cholesky(G), B.T), edges)
+    return [
+        KernelExpansion(
+            basis, *design.unpack(len(basis.points), own), center / len(bases), "compact", alpha,
+            design, None,
+        )
+        for (design, basis), own in zip(pairs, solved, strict=True)
+    ]  # fmt: skip
 
 
 def _calibrated(small: Model, full: Model, rows: Sample, X: Array) -> Model:

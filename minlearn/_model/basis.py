@@ -39,6 +39,11 @@ class Kernel:
         """The norm of x − z on which it depends, if it depends on nothing else."""
         return None
 
+    @property
+    def parts(self) -> tuple["Kernel", ...]:
+        """Terms of its sum that would add detail, if they had coefficients of their own."""
+        return ()
+
     def _block(self, X: Array, Z: Array) -> Array:
         raise NotImplementedError
 

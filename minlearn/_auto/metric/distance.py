@@ -26,6 +26,11 @@ class LearnedDistance(Kernel):
     amplitudes: Array  # (3,)
     is_distance = definite = is_costly = True
 
+    @property
+    def parts(self) -> tuple[Kernel, ...]:
+        """Its two radial terms."""
+        return (LearnedDistance(self.weights * np.c_[[1, 0, 0, 0, 1]], self.amplitudes),)
+
     def _fill(self, X: Array, tiles: Array, count: int, lower: bool = False) -> Array:
         """Return `matrix` against `count` references that are already tiled."""
         if self.weights.shape != (5, X.shape[1]):  # the compiled loop checks no bounds
