@@ -62,7 +62,7 @@ def _main_effect(axis: Knots) -> _Blocks:
 
 
 def _block_diagonal(blocks: list[Array]) -> sparse.csr_array:
-    """Do as scipy's ``block_diag``, in a tenth of its time."""
+    """Do as scipy's ``block_diag``, without its cost for each of many small blocks."""
     heights, widths = np.transpose([block.shape for block in blocks])
     lengths = widths.repeat(heights)
     edges = np.r_[0, np.cumsum(lengths)]

@@ -33,7 +33,7 @@ _FEWEST_ROWS = 20  # distinct ones; with fewer, the weights would be the prior's
 _FEWEST_IF_ASKED = 6  # and with fewer than these, not even ``scaling="learned"`` can learn
 _FEWEST_PER_COLUMN = 4  # for a regressor with a kernel, such as a surrogate model
 _FEWEST_TO_ROTATE = 200  # a rotation is learned on one half of them, and judged on the other
-_LEAF_ROWS = 300, 500  # 200 would save a twentieth of a fit's time, but lose finer detail
+_LEAF_ROWS = 300, 500  # smaller ones are quicker, but lose finer detail
 _ROWS_PER_FEATURE = 8  # in a leaf, within those bounds
 _N_ITER = 14  # more only begin to fit the noise
 _REFINING_ITER = 4  # and as many again for each tenfold fall in the error, up to three of those
