@@ -100,6 +100,13 @@ def test_leaves_deal_out_each_row_once_and_among_its_neighbours(rng, n_rows):
     assert all(np.ptp(ranks[leaf]) < 25 for leaf in dealt)
 
 
+def test_a_leaf_has_rows_of_many_groups(rng):
+    index, groups = np.arange(400), np.arange(20).repeat(20)
+    Z = rng.random((20, 3))[groups] + 1e-3 * rng.random((400, 3))
+    rows = MetricRows(Z, groups[:, None], np.ones(400), groups, index, "regression", 0)
+    assert all(len(np.unique(leaf.Y)) > 12 for leaf in Leaves(rows, 50, 400)(some_weights(rng, 3)))
+
+
 @pytest.mark.parametrize("n_plain", [3, 120])
 def test_a_long_tail_is_warped_however_wide_the_table(rng, n_plain):
     X = np.c_[np.exp(2 * (logs := rng.normal(size=500))), rng.random((500, n_plain))]

@@ -3,6 +3,9 @@
 A block of random rows is sparser than the table, and hides the fine detail that the model will
 see. So a block is a leaf of a random tree, grown under the distance so far: its rows keep most of
 their neighbours, at a small part of the cost of them all.
+
+With groups, a row's neighbours are mostly of its own group, which says nothing of a new one. Those
+rows are dealt at random, but for the local fits, which are solved on leaves.
 """
 
 import numpy as np
@@ -40,5 +43,7 @@ class Leaves:
         if 4 * len(Z) <= 5 * self.leaf_rows:  # halves would be far too small
             return [np.arange(len(Z))]
         E = params.rounded().distance().coordinates(Z)
+        if self.rows.groups is not None and self.rows.task != "residuals":
+            E = self.rng.random((len(Z), 1))
         forest = Forest.grow(E, 1, self.leaf_rows, int(self.rng.integers(2**31)))
         return [forest.rows(k) for k in self.rng.permutation(len(forest.edges) - 1)]
