@@ -7,11 +7,13 @@ import numpy as np
 from .._numerics import Array
 from . import limits
 from .data import Data
-from .sample import Sample, differs, distinct, random_rows
+from .features import CODE, LEVEL, Features
+from .sample import Sample, differs, distinct, numbered, random_rows
 
 _RARE = 0.005  # a fraction of the rows, of which a thousand random ones may well hold none
 _ENOUGH = 8  # rows of each rare kind
 _MOST_RARE = 200  # rows in all, lest a sparse table's many rare columns crowd out the rest
+_MOST_LEVELS = 25  # rare ones in a column; with more, any random rows hold some
 
 
 class _RareKinds(NamedTuple):
@@ -41,12 +43,24 @@ def _few_of_each(marks: Array) -> Array:
     return np.flatnonzero((marks & (np.cumsum(marks, axis=0) <= _ENOUGH)).any(axis=1))
 
 
-def rare(sample: Sample) -> Array:
-    """Return a few distinct rows for each rare class, and each column that seldom changes."""
+def _of_rare_levels(codes: Array) -> Array:
+    """Return the first few rows of each rare level, unless such levels are the usual thing."""
+    level = numbered(codes)
+    levels = np.flatnonzero(np.bincount(level) <= _RARE * len(codes))
+    if len(levels) > _MOST_LEVELS:
+        return np.arange(0)
+    return _few_of_each(level[:, None] == levels)
+
+
+def rare(sample: Sample, features: Features) -> Array:
+    """Return a few distinct rows for each rare class or level, and column that seldom changes."""
     if len(sample) <= limits.FEWEST_SAMPLED:
         return np.arange(0)
     kinds = _RareKinds.of(sample, _RARE * len(sample))
-    return kinds.rows(sample.X, sample.Y[sample.first])[:_MOST_RARE]
+    rows = kinds.rows(sample.X, sample.Y[sample.first])
+    for column in np.unique(features.source[np.isin(features.kind, (CODE, LEVEL))]):
+        rows = np.r_[rows, np.setdiff1d(_of_rare_levels(sample.X[:, column]), rows)]
+    return rows[:_MOST_RARE]
 
 
 def covering(data: Data, size: int, n_distinct: int, rng: np.random.Generator) -> Sample:

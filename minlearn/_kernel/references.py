@@ -54,7 +54,7 @@ def choose(
         return _centers(rule, count, basis.features, pool, rng)
     picks = pick(rule.method, count, basis, pool, rng)
     if rule.method == "auto":
-        rare = sampling.rare(pool)
+        rare = sampling.rare(pool, basis.features)
         missing = rare[~np.isin(rare, picks)][: count // 2]
         picks = np.r_[picks[: count - len(missing)], missing]
     return pool[picks]

@@ -16,49 +16,14 @@ from scipy import sparse
 from .._data.sample import numbered
 from .._numerics import Array, linalg, tables
 from .losses import Loss
-from .tables import GAMBasis, Knots
-
-INTERCEPT, LINE, STEPS, LEVELS, PAIR = range(5)  # the kinds of block
+from .tables import INTERCEPT, LINE, PAIR, Blocks, GAMBasis, unit_variance
 
 _LONGEST_STEP = 2.0  # on a link's scale; with longer ones, a rare class diverges
 _LEAST_NOISE = 1e-8  # of the response's variance, so that noiseless targets keep a penalty
-_FEW_KNOTS = 10  # so few come of few rows, which cannot tell two lines apart
 _FURTHER_ROUNDS = 4  # at most, for rows that join only when the strengths are settled
 _CONVERGED = 4.0
 _FOLDS = 5  # of groups
 _POOLING = 2.0  # parameters, for which the usual variance of a kind counts in each of its blocks
-
-_Blocks = list[tuple[int, Array]]  # the kind and the columns of each
-
-
-def _unit_variance(T: Array, fractions: Array) -> Array:
-    """Centre columns over the rows, and scale them so that their variances sum to 1."""
-    T = T - np.einsum("i,ij->j", fractions, T)
-    return T / (np.sqrt(np.einsum("i,ij,ij->", fractions, T, T)) or 1.0)
-
-
-def contrasts(axis: Knots) -> Array:
-    """Return columns that span an axis's functions of mean 0, and are uncorrelated over rows."""
-    root = np.sqrt(axis.fractions + 0.01)
-    # A Householder reflection of `root` onto the last cell. Eigenvectors would hang on rounding.
-    normal = np.r_[root[:-1], root[-1] + np.linalg.norm(root)]
-    reflection = np.eye(len(root)) - 2 * np.outer(normal, normal) / np.sum(normal**2)
-    vectors = reflection[:, :-1] / root[:, None]
-    return vectors - np.einsum("i,ij->j", axis.fractions, vectors)
-
-
-def _main_effect(axis: Knots) -> _Blocks:
-    size = axis.n_cells
-    fractions = axis.fractions
-    if axis.categorical:
-        return [(LEVELS, _unit_variance(np.eye(size), fractions))]
-    # In a line along the knots' ranks, a long tail has no more say than other rows. One along
-    # their values lets a risk keep falling where there were no events.
-    lines = _unit_variance(np.c_[np.arange(size)], fractions)
-    if size > _FEW_KNOTS:
-        lines = np.c_[lines, _unit_variance(axis.values[:, None], fractions)] / np.sqrt(2)
-    steps = _unit_variance(np.tri(size, size - 1, -1), fractions)
-    return [(LINE, lines), (STEPS, steps)] if size > 2 else [(LINE, lines)]
 
 
 def _block_diagonal(blocks: list[Array]) -> sparse.csr_array:
@@ -89,17 +54,17 @@ class GAMPenalty:
         self.sizes = np.array([T.shape[1] for table in by_table for _, T in table])
         self.block = np.repeat(np.arange(len(self.sizes)), self.sizes)  # of each coefficient
 
-    def _blocks(self, a: int, b: int) -> _Blocks:
+    def _blocks(self, a: int, b: int) -> Blocks:
         first = self.basis.axes[a]
         second = self.basis.axes[b]
         if not b:
-            return _main_effect(first) if a else [(INTERCEPT, np.ones((1, 1)))]
-        products = np.kron(contrasts(first), contrasts(second))
-        blocks = [(PAIR, _unit_variance(products, np.kron(first.fractions, second.fractions)))]
+            return first.main_effect if a else [(INTERCEPT, np.ones((1, 1)))]
+        products = np.kron(first.contrasts, second.contrasts)
+        blocks = [(PAIR, unit_variance(products, np.kron(first.fractions, second.fractions)))]
         if a in self.margins:
-            blocks += [(kind, T.repeat(second.n_cells, axis=0)) for kind, T in _main_effect(first)]
+            blocks += [(kind, T.repeat(second.n_cells, axis=0)) for kind, T in first.main_effect]
         if b in self.margins:
-            blocks += [(kind, np.tile(T, (first.n_cells, 1))) for kind, T in _main_effect(second)]
+            blocks += [(kind, np.tile(T, (first.n_cells, 1))) for kind, T in second.main_effect]
         return blocks
 
     def gram(self, G: Array) -> Array:

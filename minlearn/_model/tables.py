@@ -12,12 +12,16 @@ from .._caching import Cached, cached
 from .._numerics import Array, tables
 from .._records import record
 
+INTERCEPT, LINE, STEPS, LEVELS, PAIR = range(5)  # the kinds of block, among a table's columns
+Blocks = list[tuple[int, Array]]  # the kind and the columns of each
+
+_FEW_KNOTS = 10  # so few come of few rows, which cannot tell two lines apart
 _ALONE = np.array([[0, 1, 0, 1]])  # the layout of one table of one axis
 
 
 @record("axes", "feature knots categorical fractions")
 @dataclass(frozen=True)
-class Knots:
+class Knots(Cached):
     """One side of a table."""
 
     feature: int
@@ -52,13 +56,44 @@ class Knots:
         at = np.minimum(np.searchsorted(self.values, column), len(self.values) - 1)
         return np.where(self.values[at] == column, at, len(self.values))
 
-    def read(self, V: Array, table: Array) -> Array:
-        """Return what rows read from a table along this side alone."""
+    @cached
+    def main_effect(self) -> Blocks:
+        """The columns that make up a table along it alone."""
+        size = self.n_cells
+        fractions = self.fractions
+        if self.categorical:
+            return [(LEVELS, unit_variance(np.eye(size), fractions))]
+        # In a line along the knots' ranks, a long tail has no more say than other rows. One along
+        # their values lets a risk keep falling where there were no events.
+        lines = unit_variance(np.c_[np.arange(size)], fractions)
+        if size > _FEW_KNOTS:
+            lines = np.c_[lines, unit_variance(self.values[:, None], fractions)] / np.sqrt(2)
+        steps = unit_variance(np.tri(size, size - 1, -1), fractions)
+        return [(LINE, lines), (STEPS, steps)] if size > 2 else [(LINE, lines)]
+
+    @cached
+    def contrasts(self) -> Array:
+        """Columns that span its functions of mean 0, and are uncorrelated over the rows."""
+        root = np.sqrt(self.fractions + 0.01)
+        # A Householder reflection of `root` onto the last cell; eigenvectors hang on rounding.
+        normal = np.r_[root[:-1], root[-1] + np.linalg.norm(root)]
+        reflection = np.eye(len(root)) - 2 * np.outer(normal, normal) / np.sum(normal**2)
+        vectors = reflection[:, :-1] / root[:, None]
+        return vectors - np.einsum("i,ij->j", self.fractions, vectors)
+
+    def read_contrasts(self, V: Array) -> Array:
+        """Return the values that the `contrasts` take in rows whose features are V."""
         positions = np.c_[np.zeros(len(V)), self.positions(V[:, self.feature])]
-        return tables.read(positions, _ALONE, table)
+        return tables.read(positions, _ALONE, self.contrasts)
 
 
 POINT = Knots(0, np.zeros(1), False, np.ones(1))  # the second side of a table that has only one
+
+
+def unit_variance(T: Array, fractions: Array) -> Array:
+    """Centre columns over the rows, and scale them so that their variances sum to 1."""
+    T = T - np.einsum("i,ij->j", fractions, T)
+    return T / (np.sqrt(np.einsum("i,ij,ij->", fractions, T, T)) or 1.0)
 
 
 def _commonest(codes: Array, count: int) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..._model.gam import IRLSStep, contrasts
+from ..._model.gam import IRLSStep
 from ..._model.tables import GAMBasis, Knots
 from ..._numerics import Array, linalg
 
@@ -17,15 +17,14 @@ _MOST_OUTPUTS = 4  # that judge them
 _EVIDENCE = 3.0  # standard deviations
 
 
-def coarse_side(V: Array, axis: Knots) -> tuple[Knots, Array]:
-    """Return a feature's side of a pair's table, and the contrasts along it."""
-    side = Knots.of(V, axis.feature, axis.categorical, _LEVELS if axis.categorical else _KNOTS)
-    return side, contrasts(side)
+def coarse_side(V: Array, axis: Knots) -> Knots:
+    """Return a feature's side of a pair's table."""
+    return Knots.of(V, axis.feature, axis.categorical, _LEVELS if axis.categorical else _KNOTS)
 
 
 def with_pairs(
     basis: GAMBasis, values: Array, V: Array, steps: list[IRLSStep], fitted: Array,
-    side_of: Callable[[int], tuple[Knots, Array]],
+    side_of: Callable[[int], Knots],
 ) -> GAMBasis:  # fmt: skip
     """Add the pairs whose products best explain the loss's gradient after these steps.
 
@@ -33,12 +32,10 @@ def with_pairs(
     """
     sizes = np.add.reduceat(linalg.squared_norms(values), basis.edges[:-1]) / np.diff(basis.edges)
     leading = [basis.axes[1 + k] for k in np.argsort(-sizes[1:], kind="stable")[:_MOST_FEATURES]]
-    found = [side_of(axis.feature) for axis in leading]
-    found = [(side, table) for side, table in found if len(side.values) > 1]
-    if len(found) < 2:
+    coarse = [side for axis in leading if len((side := side_of(axis.feature)).values) > 1]
+    if len(coarse) < 2:
         return basis
-    coarse = [side for side, _ in found]
-    C = np.hstack([side.read(V, table) for side, table in found])
+    C = np.hstack([side.read_contrasts(V) for side in coarse])
     widths = np.array([axis.n_cells - 1 for axis in coarse])
     starts = np.cumsum(widths) - widths
 

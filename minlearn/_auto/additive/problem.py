@@ -19,7 +19,7 @@ from . import interactions
 from .model import AdditiveModel, solves
 
 _FIRST_ROWS = 20_000  # settle the knots, the first variances and the pairs
-_FIRST_ROUNDS = 4  # on those rows
+_FIRST_ROUNDS = 3  # on those rows
 _LAST_ROUNDS = 2  # with the pairs, on all
 # The fewest and most cells for one feature, and for all. A round's time grows with their cube.
 _KNOTS = 4, 24
@@ -44,7 +44,7 @@ class AdditiveProblem:
     V: Array  # their values
     signs: Array  # of each feature's monotone rule
     axes: list[Knots]  # for each feature
-    _sides: dict[int, tuple[Knots, Array]] = field(default_factory=dict)
+    _sides: dict[int, Knots] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -65,7 +65,9 @@ class AdditiveProblem:
         V = features(plan.units.X)
         # A flag for a missing value has no place in the order.
         signs = rules.signs[features.source] * np.isin(features.kind, (NUMBER, ASINH))
-        rare = features(sample.X[sampling.rare(sample)]) if len(V) > _FIRST_ROWS else V[:0]
+        rare = V[:0]
+        if len(V) > _FIRST_ROWS:
+            rare = features(sample.X[sampling.rare(sample, features)])
         most_levels = _LEVELS_ALONE if rules.interactions else _LEVELS[1]
         axes = _lay_knots(
             np.r_[rare, V[-_FIRST_ROWS:]], features.kind == CODE, signs != 0, most_levels
@@ -112,7 +114,7 @@ class AdditiveProblem:
     def _axis_signs(self, basis: GAMBasis) -> Array:
         return np.r_[0, self.signs[[axis.feature for axis in basis.axes[1:]]]]
 
-    def _side(self, feature: int) -> tuple[Knots, Array]:
+    def _side(self, feature: int) -> Knots:
         if feature not in self._sides:
             self._sides[feature] = interactions.coarse_side(
                 self.V[-_FIRST_ROWS:], self.axes[feature]

@@ -62,8 +62,8 @@ class MetricTrainingSet:
         """Choose the rows, encode the columns that vary in them, and screen those for each fold."""
         kernel = settings.kernel
         sample = training.sample
-        chosen, cells = _learning_rows(sample, folds.ranks)
         base = encoding.encode(training.pool, settings.kinds, "robust", codes=True)
+        chosen, cells = _learning_rows(sample, sampling.rare(sample, base), folds.ranks)
         varying = np.flatnonzero(np.ptp(base(chosen.X), axis=0))
         base = base[varying if len(varying) else np.arange(1)]
         if kernel is None or kernel.norm is not None:
@@ -107,9 +107,8 @@ class MetricTrainingSet:
         return replace(rows, Y=(Y - mean) * reciprocal(spread))
 
 
-def _learning_rows(sample: Sample, ranks: Array) -> tuple[Sample, Array]:
+def _learning_rows(sample: Sample, rare: Array, ranks: Array) -> tuple[Sample, Array]:
     """Take the rare rows, then random ones. Return them, and a number that equal rows share."""
-    rare = sampling.rare(sample)
     size = int(np.clip(_MOST_ENTRIES // sample.X.shape[1], _FEWEST_ROWS, _MOST_ROWS))
     order = np.argsort(ranks)[np.random.default_rng(0).permutation(len(ranks))]
     rows = sample[np.r_[rare, order[~np.isin(order, rare)]][:size]]
