@@ -63,7 +63,7 @@ def solve_nystroem(
     problem: RidgeProblem, solver: NystroemSolver, alphas: Alphas, plan: CVPlan
 ) -> Solution:
     """Solve normal equations, and gather them again if rounding has spoiled the answer."""
-    if len(alphas.values) != 1:
+    if alphas.is_choice:
         best = choose_alpha(solver, plan, problem.score, alphas).result
         assert best is not None
         # A freely chosen alpha is one of many that would do, and not worth a long second pass.
@@ -85,9 +85,8 @@ def _exactly(problem: RidgeProblem, alphas: Alphas) -> Solution | None:
             return None
         as_spline = replace(problem, design=Design(False, "spline"))
         return ExactSolver.of(as_spline, lower=True).interpolate(plan)
-    is_choice = len(alphas.values) != 1
-    solver = ExactSolver.of(problem, lower=not is_choice)
-    if is_choice:
+    solver = ExactSolver.of(problem, lower=not alphas.is_choice)
+    if alphas.is_choice:
         return choose_alpha(solver, plan, problem.score, alphas).result
     return solver.solve(alphas.values[0], plan, last=True)
 

@@ -33,6 +33,11 @@ class Alphas:
         """Allow one value, with no search."""
         return cls((float(alpha),), searched=False)
 
+    @property
+    def is_choice(self) -> bool:
+        """Whether there is more than one value to take."""
+        return len(self.values) != 1
+
     def around(self, guess: float | None) -> "Alphas":
         """Start from a learned value, if there is one, and stay within reach of it."""
         return replace(self, start=guess, least=guess / 200) if guess else self

@@ -64,8 +64,9 @@ class Forest:
         jobs = [(tree * n_leaves, (tree + 1) * n_leaves) for tree in range(n_trees)]
         roots = np.array([node(*job) for job in jobs])
         while jobs:
-            shares = [jobs[part] for part in spans(len(jobs), min(math.ceil(len(jobs) / 4), 64))]
             large = len(E) * n_trees > 2000 * len(jobs)
+            size = min(math.ceil(len(jobs) / 4), 64) if large else 64
+            shares = [jobs[part] for part in spans(len(jobs), size)]
             jobs = [job for halves in threads.parallel_map(split, shares, large) for job in halves]
         return cls(roots, directions, thresholds, children, members, edges)
 

@@ -119,7 +119,10 @@ def learn(training: MetricTrainingSet, link: Link) -> list[FittedMetric]:
     unrotated = np.empty((len(sources), 0))
     found = [(params, unrotated) for _, params in jobs]
     if is_rotated:
-        found = threads.parallel_map(lambda job: rotation.refined(*job, sources, freedom), jobs)
+        found = threads.parallel_map(
+            lambda job: rotation.refined(*job, sources, freedom, is_final=job is jobs[-1]),
+            jobs[::-1],  # the longest first
+        )[::-1]
     elif not is_alone and folds[0].used.all() and explained > _DETAIL:
         found[-1] = _refined(*jobs[-1], sources, freedom, explained), unrotated
     is_noisy = training.settings.kernel is None and explained < _PRECISE
@@ -137,7 +140,7 @@ def roughly(training: MetricTrainingSet, link: Link) -> FittedMetric:
 def _leaves(rows: MetricRows, is_final: bool) -> Leaves:
     """Deal one leaf a step; or several, for the distance that will predict."""
     leaf_rows = int(np.clip(_ROWS_PER_FEATURE * rows.Z.shape[1], *_LEAF_ROWS))
-    return Leaves(rows, leaf_rows, is_final * _STEP_ROWS)
+    return Leaves(rows, leaf_rows, is_final * _STEP_ROWS, at_random=rows.groups is not None)
 
 
 def _search(rows: MetricRows, is_alone: bool, fold: FoldTrainingSet) -> MetricParams:

@@ -4,8 +4,8 @@ A block of random rows is sparser than the table, and hides the fine detail that
 see. So a block is a leaf of a random tree, grown under the distance so far: its rows keep most of
 their neighbours, at a small part of the cost of them all.
 
-With groups, a row's neighbours are mostly of its own group, which says nothing of a new one. Those
-rows are dealt at random, but for the local fits, which are solved on leaves.
+With groups, a row's neighbours are mostly of its own group, which says nothing of a new one. A
+distance for the whole table is then learned on rows that are dealt at random.
 """
 
 import numpy as np
@@ -18,11 +18,15 @@ from .likelihood import Block, MetricParams, MetricRows
 class Leaves:
     """A feed of leaves, with about `step_rows` rows among those of each step."""
 
-    def __init__(self, rows: MetricRows, leaf_rows: int, step_rows: int = 0, seed: int = 0) -> None:
+    def __init__(
+        self, rows: MetricRows, leaf_rows: int, step_rows: int = 0, seed: int = 0,
+        at_random: bool = False,
+    ) -> None:  # fmt: skip
         self.rows = rows
         self.leaf_rows = leaf_rows
         self.count = max(step_rows // leaf_rows, 1)
         self.rng = np.random.default_rng(seed)
+        self.at_random = at_random
         self.waiting: list[Array] = []
 
     @property
@@ -42,8 +46,8 @@ class Leaves:
         Z = self.rows.Z
         if 4 * len(Z) <= 5 * self.leaf_rows:  # halves would be far too small
             return [np.arange(len(Z))]
+        if self.at_random:
+            return np.array_split(self.rng.permutation(len(Z)), -(-len(Z) // self.leaf_rows))
         E = params.rounded().distance().coordinates(Z)
-        if self.rows.groups is not None and self.rows.task != "residuals":
-            E = self.rng.random((len(Z), 1))
         forest = Forest.grow(E, 1, self.leaf_rows, int(self.rng.integers(2**31)))
         return [forest.rows(k) for k in self.rng.permutation(len(forest.edges) - 1)]

@@ -150,7 +150,7 @@ class MetricRows:
     Y: Array
     weights: Array
     groups: Array | None
-    cells: Array  # equal rows share a number, and so a block
+    cells: Array  # equal rows share a number
     task: str
     n_codes: int
 

@@ -3,6 +3,7 @@
 Rotated copies of the numbers join the radial terms, and the likelihood decides their weight.
 """
 
+import itertools
 from dataclasses import replace
 from functools import partial
 
@@ -15,12 +16,12 @@ from ..._kernel.exact import ExactSolver
 from ..._numerics import Array, linalg, threads
 from ..._numerics.learned_sum import Pairs
 from .leaves import Leaves
-from .likelihood import MetricParams, MetricPrior, MetricRows, maximize
+from .likelihood import Block, MetricParams, MetricPrior, MetricRows, maximize
 
 _BLOCK_ROWS = 600  # that a rotation is learned on, and weighed on
 _LAST_ROWS = 2400  # that refine it once more
 _N_ITER = 12
-_GUESSING_ROWS = 400  # in a block
+_GUESSING_ROWS = 300  # in a block
 _FLOOR = 0.1  # of the mean weight; a number that does nothing alone may be part of a slant
 _RADIAL = np.array([[1.0], [0], [0], [0], [np.inf]])  # the weights of a rotated feature
 _MOST_TARGETS = 32  # of more, random combinations stand in for the gradients
@@ -133,21 +134,29 @@ def first_guess(job: tuple[MetricRows, MetricParams]) -> tuple[MetricParams, Arr
 
 
 def refined(
-    rows: MetricRows, params: MetricParams, sources: Array, freedom: float
+    rows: MetricRows, params: MetricParams, sources: Array, freedom: float, is_final: bool
 ) -> tuple[MetricParams, Array]:
     """Return a rotation, and the weights that suit it.
 
     Each half of the rows weighs the rotation that the other has learned. The two are then joined,
-    and refined once on rows of both.
+    and refined once on rows of both. Each step takes both halves for the distance that `is_final`,
+    and for a fold's they take turns.
     """
     starts = threads.parallel_map(partial(_start, params), _halves(rows, _BLOCK_ROWS)[::-1])
     count = max(A.shape[1] for _, A in starts)
     both = [np.pad(A, ((0, 0), (0, count - A.shape[1]))) for _, A in starts]
     halves = map(applied, _halves(rows, len(rows.Z)), both)
-    first, second = (Leaves(half, _BLOCK_ROWS) for half in halves)
+    feeds = itertools.cycle(
+        Leaves(half, _BLOCK_ROWS, at_random=rows.groups is not None) for half in halves
+    )
+    per_step = 2 if is_final else 1
+
+    def feed(at: MetricParams) -> list[Block]:
+        return [block for leaves in itertools.islice(feeds, per_step) for block in leaves(at)]
+
     prior = MetricPrior.around(appended(starts[0][0], count), sources, freedom, rows.square_power)
     evidence = np.clip(len(rows.Z) / (2 * _BLOCK_ROWS), 1, 2)  # further rows steady the steps
-    found = maximize(lambda at: first(at) + second(at), prior, _N_ITER, evidence)
+    found = maximize(feed, prior, _N_ITER, evidence * 2 / per_step)
     params = found._replace(columns=found.columns[:, : len(sources)])
     A = np.hstack(both) * np.sqrt(found.columns[0, -1] / 2)
     return params, _learned(rows.taking(slice(_LAST_ROWS)), params, A, 1) if count else A
