@@ -51,12 +51,13 @@ def jump_features(sample: Sample, kinds: Array, link: Link) -> Features:
         means = np.bincount(level, Y[:, -1]) / (np.bincount(level) + _SHRINKAGE)
         codes[:] = means[level] * (len(levels) <= _MOST_LEVELS)
     order = np.argsort(V, axis=1, kind="stable")
-    n_values = 1 + np.count_nonzero(np.diff(np.take_along_axis(V, order, axis=1)), axis=1)
+    rising = np.take_along_axis(V, order, axis=1)
+    n_values = 1 + np.count_nonzero(np.diff(rising), axis=1)
     graded = (features.kind == NUMBER) & np.isin(kinds[features.source], ("number", "time"))
     graded &= n_values >= _FEWEST_VALUES
 
     jumps: dict[tuple[int, float], tuple[float, float]] = {}
-    for j, node, cut in _splits(V, Y, weights, order, _DEPTH):
+    for j, node, cut in _splits(rising, order, Y, weights, _DEPTH):
         x = V[j, node]
         evidence = _jump(x, Y[node], weights[node], cut) if graded[j] else 0.0
         if evidence > _JUMP_EVIDENCE:
@@ -85,31 +86,39 @@ def union(found: list[Features]) -> Features:
 
 
 def _splits(
-    V: Array, Y: Array, weights: Array, order: Array, depth: int
+    values: Array, order: Array, Y: Array, weights: Array, depth: int
 ) -> Iterator[tuple[int, Array, int]]:
     """Yield each split's feature, its node's rows in that order, and how many of them go left.
 
-    Each row of `order` has the node's rows, sorted by that feature of V.
+    For each feature, `order` has the node's rows as that sorts them, and `values` its own values.
     """
     n = order.shape[1]
-    node = order[0]
-    if not depth or n < 2 * _LEAF_ROWS:
+    if n < 2 * _LEAF_ROWS:
         return
-    centered = Y - np.average(Y[node], 0, weights[node])
-    left = np.cumsum(weights[order], axis=1)[:, :-1]
-    values = np.take_along_axis(V, order, axis=1)
-    gains = sum(np.cumsum((weights * y)[order], axis=1)[:, :-1] ** 2 for y in centered.T)
-    gains /= (left * (1 - left / weights[node].sum())).clip(1e-300)
-    gains *= np.diff(values) > 1e-9 * (values[:, -1:] - values[:, :1])  # by more than rounding
-    gains[:, : _LEAF_ROWS - 1] = gains[:, n - _LEAF_ROWS :] = 0.0
-    j, last = divmod(int(np.argmax(gains >= gains.max() * (1 - 1e-9))), n - 1)
-    spread = np.sum(weights[node] * (linalg.squared_norms(centered[node]) + 1e-9))
+    node = order[0]
+    own = weights[node]
+    total = own.sum()
+    centered = Y - np.einsum("i,ij->j", own, Y[node]) / total
+    cuts = slice(_LEAF_ROWS - 1, n - _LEAF_ROWS)  # the rows after which it may be cut
+    sums = np.vstack([weights, weights * centered.T]).take(order, axis=1).cumsum(axis=2)[..., cuts]
+    gains = np.einsum("sfi,sfi->fi", sums[1:], sums[1:])
+    gains /= np.maximum(sums[0] * (1 - sums[0] / total), 1e-300)
+    steps = values[:, 1:][:, cuts] - values[:, cuts]
+    gains *= steps > 1e-9 * (values[:, -1:] - values[:, :1])  # by more than rounding
+    j, last = divmod(int(np.argmax(gains >= gains.max() * (1 - 1e-9))), gains.shape[1])
+    spread = np.sum(own * (linalg.squared_norms(centered[node]) + 1e-9))
     if n * gains[j, last] <= _SPLIT_EVIDENCE * spread:
         return
-    yield j, order[j], last + 1
-    goes_left = (V[j] <= values[j, last])[order]
+    n_left = last + _LEAF_ROWS
+    yield j, order[j], n_left
+    if depth == 1:
+        return
+    is_left = np.zeros(len(Y), dtype=bool)
+    is_left[order[j, :n_left]] = True
+    goes_left = is_left.take(order)
     for side in (goes_left, ~goes_left):
-        yield from _splits(V, Y, weights, order[side].reshape(len(V), -1), depth - 1)
+        kept = np.flatnonzero(side).reshape(len(order), -1)
+        yield from _splits(values.take(kept), order.take(kept), Y, weights, depth - 1)
 
 
 def _jump(x: Array, Y: Array, weights: Array, cut: int) -> float:

@@ -25,6 +25,9 @@ TableLike: TypeAlias = Any
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 Self = TypeVar("Self", bound="Estimator")
 
+HELD_OUT = "loo_predictions_", "loo_proba_"
+FOLLOW_THE_LINK = *HELD_OUT, "transduction_"  # a classifier's new probabilities make these stale
+
 
 class NotFittedError(ValueError, AttributeError):
     """Stands in for scikit-learn's when that is not loaded."""

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from .._model.batches import extend
 from .._progress import showing_progress
-from .base import Estimator, TableLike
+from .base import HELD_OUT, Estimator, TableLike
 from .classifier import ClassifierMixin
 from .regressor import RegressorMixin
 from .supervised import Supervised
@@ -40,7 +40,7 @@ def _add_batch(
     state.drift.check_batch(data, model._target.classes)
     with showing_progress(model.verbose):
         models = tuple(map(extend, state.models, data.by_target(len(state.models))))
-    return model._with_models(models, ("loo_predictions_", "loo_proba_"))
+    return model._with_models(models, HELD_OUT)
 
 
 def _set_partial_fit_request(self: Self, **requests: bool | str | None) -> Self:

@@ -5,9 +5,9 @@ from dataclasses import replace
 from .._auto import compact
 from .._kernel.targets import mean_attributes
 from .._model.stand_ins import CELL_ROWS
-from .base import FittedState
+from .base import FOLLOW_THE_LINK, FittedState
 
-_OF_EACH_ROW = "loo_predictions_", "loo_proba_", "transduction_", "unreached_", "references_"
+_OF_EACH_ROW = *FOLLOW_THE_LINK, "unreached_", "references_"
 
 
 def compacted(state: FittedState, n_centers: int | None, is_one_hot: bool) -> FittedState:

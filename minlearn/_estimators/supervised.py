@@ -29,15 +29,13 @@ from .._model.model import Model
 from .._model.probabilities import Softmax
 from .._numerics import Array
 from .._progress import report, showing_progress
-from .base import FittedState, TableLike
+from .base import FOLLOW_THE_LINK, HELD_OUT, FittedState, TableLike
 from .compacting import compacted
 from .inspection import InspectionMixin
 
 Self = TypeVar("Self", bound="Supervised")
 Alpha: TypeAlias = Any  # "auto", a number, or any sequence of numbers
 Attributes = dict[str, Any]
-# A classifier's attributes that new probabilities would make stale.
-_FOLLOW_THE_LINK = "loo_predictions_", "loo_proba_", "transduction_"
 
 
 class TargetSpec(NamedTuple):
@@ -275,7 +273,7 @@ class Supervised(InspectionMixin):
         if classes is not None and data.n_classes:
             labels.check_all_present(samples[0].Y.sum(axis=0), classes)
         check_unseen(models[0], samples[0])
-        stale = () if classes is None else _FOLLOW_THE_LINK
+        stale = () if classes is None else FOLLOW_THE_LINK
         return self._with_models(tuple(map(calibrate_on, models, samples)), stale)
 
     def compact(self: Self, n_references: str | int = "auto") -> Self:
@@ -330,7 +328,7 @@ class Supervised(InspectionMixin):
         return self._data(X, y, arrays.sample_weights(sample_weight, X), self._target, classes)[0]
 
     def __getattr__(self, name: str) -> Any:
-        if name not in _FOLLOW_THE_LINK[:2] or not self.__sklearn_is_fitted__():
+        if name not in HELD_OUT or not self.__sklearn_is_fitted__():
             return object.__getattribute__(self, name)
         state = self._state
         if state.refits and (name == "loo_predictions_" or self._target.classes is not None):

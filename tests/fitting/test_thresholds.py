@@ -32,7 +32,7 @@ def test_the_first_split_is_scikit_learns(seed):
     rng = np.random.default_rng(seed)
     X, weights = rng.normal(size=(200, 3)), rng.uniform(0.5, 2, 200)
     Y = np.c_[X[:, 0] + X[:, 1], X[:, 2]] + 0.3 * rng.normal(size=(200, 2))
-    ((j, node, cut),) = thresholds._splits(X.T, Y, weights, np.argsort(X.T), 1)
+    ((j, node, cut),) = thresholds._splits(np.sort(X.T), np.argsort(X.T), Y, weights, 1)
     tree = DecisionTreeRegressor(max_depth=1, min_samples_leaf=10).fit(X, Y, weights).tree_
     assert (j, cut) == (tree.feature[0], tree.n_node_samples[1])
     close(X[node[cut - 1 : cut + 1], j].mean(), tree.threshold[0], 1e-6)

@@ -81,7 +81,7 @@ class Trend(Term):
 
     def describe(self, titles: Array) -> dict[str, str]:
         """Say what happens after the last time, and to which series."""
-        if self.last == np.inf:
+        if self.last == np.inf:  # it serves only the times before the first
             return {}
         fate = "goes on" if self.drifts.any() or self.baseline_drifts.any() else "stays level"
         lines = {"Trend": f"{fate} beyond the last {titles[self.column]}"}
