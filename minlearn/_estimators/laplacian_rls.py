@@ -34,7 +34,8 @@ _documented = documented(
     {common}
     graph_alpha : "auto" or float, default="auto"
         The weight of the graph's penalty. ``"auto"`` searches by leave-one-out over the labels,
-        and gives 0 if plain RLS on the labels does clearly better.
+        and gives 0 if plain RLS on the labels does clearly better. It is 0 too if every row has a
+        label and ``fit`` is given no graph.
     n_neighbors : "auto" or int, default="auto"
         Two rows are joined when either is among the other's nearest. ``"auto"`` tries 5, 10 and
         50, or takes 10 above 5,000 rows.

@@ -25,8 +25,9 @@ def fit_with_graph(
 ) -> tuple[FitResult, dict[str, Any]]:
     """Fit data whose unlabelled rows have zero weight. Return the graph's attributes too."""
     # A row that is held out stays in the graph, which speaks for unlabelled rows but flatters the
-    # fit on new ones. So where all rows have labels, nothing could vouch for the graph.
-    if graph.graph_alpha == 0 or (graph.graph_alpha is None and np.all(data.weights)):
+    # fit on new ones. So where all rows have labels, nothing could vouch for a graph of our own.
+    is_ours = graph.graph_alpha is None and graph.adjacency is None
+    if graph.graph_alpha == 0 or (is_ours and np.all(data.weights)):
         plain = fit(data, settings, rng)
         basis = plain.model.basis
         usual = next(graph.graphs(basis.features(dense(data.X)), basis.kernel.precomputed))
