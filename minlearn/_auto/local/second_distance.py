@@ -15,7 +15,7 @@ from ..metric.leaves import Leaves
 from ..metric.likelihood import MetricParams, MetricPrior, MetricRows, maximize
 
 LEAF_ROWS = 320  # a leaf's cost for each row grows with the square of this
-_N_ITER = 8
+_N_ITER = 11
 _LEAVES = 10  # in each step
 _TRIAL_LEAVES = 16
 _LEAST_GAIN = 0.005  # of the residuals' squares
