@@ -98,7 +98,7 @@ def _splits(
     node = order[0]
     own = weights[node]
     total = own.sum()
-    centered = Y - np.einsum("i,ij->j", own, Y[node]) / total
+    centered = Y - np.average(Y[node], 0, own)
     cuts = slice(_LEAF_ROWS - 1, n - _LEAF_ROWS)  # the rows after which it may be cut
     sums = np.vstack([weights, weights * centered.T]).take(order, axis=1).cumsum(axis=2)[..., cuts]
     gains = np.einsum("sfi,sfi->fi", sums[1:], sums[1:])

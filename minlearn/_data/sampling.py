@@ -13,7 +13,7 @@ from .sample import Sample, differs, distinct, numbered, random_rows
 _RARE = 0.005  # a fraction of the rows, of which a thousand random ones may well hold none
 _ENOUGH = 8  # rows of each rare kind
 _MOST_RARE = 200  # rows in all, lest a sparse table's many rare columns crowd out the rest
-_MOST_LEVELS = 25  # rare ones in a column; with more, any random rows hold some
+_MOST_LEVELS = _MOST_RARE // _ENOUGH  # rare ones in a column; more would not all find room
 
 
 class _RareKinds(NamedTuple):

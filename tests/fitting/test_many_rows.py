@@ -199,13 +199,13 @@ def test_every_level_counts(rng):
 @pytest.mark.parametrize("n_references", ["auto", pytest.param(40, marks=pytest.mark.slow)])
 def test_a_rare_class_is_not_lost(monkeypatch, n_classes, n_references):
     monkeypatch.setattr(limits, "MOST_ROWS", 1)
-    monkeypatch.setattr(limits, "SAMPLE_ROWS", 2500)
-    X, y = problem(n_rows=120_000)
-    y = np.where(np.arange(len(y)) % 6000, (y > 0) * (n_classes - 2), 9)
+    monkeypatch.setattr(limits, "SAMPLE_ROWS", 3000)
+    X, y = problem(n_rows=300_000)
+    y = np.where(np.arange(len(y)) % 15_000, (y > 0) * (n_classes - 2), 9)
     X[y == 9] = X[y == 9] / 3 + 8
     model = ml.MLMClassifier(n_references).fit(X, y)
     assert (model.predict(X[y == 9]) == 9).all()
-    assert not np.any(model.predict(X[1:6000]) == 9)
+    assert not np.any(model.predict(X[1:9999]) == 9)
 
 
 @compiled

@@ -104,8 +104,7 @@ def test_a_leaf_has_rows_of_many_groups(rng):
     index, groups = np.arange(400), np.arange(20).repeat(20)
     Z = rng.random((20, 3))[groups] + 1e-3 * rng.random((400, 3))
     rows = MetricRows(Z, groups[:, None], np.ones(400), groups, index, "regression", 0)
-    leaves = Leaves(rows, 50, 400, at_random=True)(some_weights(rng, 3))
-    assert all(len(np.unique(leaf.Y)) > 12 for leaf in leaves)
+    assert all(len(np.unique(leaf.Y)) > 12 for leaf in Leaves(rows, 50, 400)(some_weights(rng, 3)))
 
 
 @pytest.mark.parametrize("n_plain", [3, 120])

@@ -42,12 +42,13 @@ def first_guess(Z: Array, first: LearnedDistance, sources: Array) -> MetricParam
 def learned(rows: MetricRows, params: MetricParams, leaf_rows: int, seed: int) -> MetricParams:
     """Return the distance after some steps, each on other leaves."""
     prior = MetricPrior.around(params, np.arange(rows.Z.shape[1]))
-    return maximize(Leaves(rows, leaf_rows, _LEAVES * leaf_rows, seed), prior, _N_ITER).rounded()
+    feed = Leaves(rows, leaf_rows, _LEAVES * leaf_rows, seed, always_near=True)
+    return maximize(feed, prior, _N_ITER).rounded()
 
 
 def promise(rows: MetricRows, params: MetricParams, seed: int) -> float:
     """Return the fraction of their residuals that some leaves explain, or 0 if that is slight."""
-    blocks = Leaves(rows, LEAF_ROWS, _TRIAL_LEAVES * LEAF_ROWS, seed)(params)
+    blocks = Leaves(rows, LEAF_ROWS, _TRIAL_LEAVES * LEAF_ROWS, seed, always_near=True)(params)
     answers = np.vstack(threads.parallel_map(lambda block: block.left_out(params), blocks))
     Y = np.vstack([block.Y for block in blocks])
     Y, answers = np.tanh([Y, answers] * reciprocal(2 * Y.std(axis=0)))  # or a few rows would decide

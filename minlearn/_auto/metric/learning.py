@@ -140,7 +140,7 @@ def roughly(training: MetricTrainingSet, link: Link) -> FittedMetric:
 def _leaves(rows: MetricRows, is_final: bool) -> Leaves:
     """Deal one leaf a step; or several, for the distance that will predict."""
     leaf_rows = int(np.clip(_ROWS_PER_FEATURE * rows.Z.shape[1], *_LEAF_ROWS))
-    return Leaves(rows, leaf_rows, is_final * _STEP_ROWS, at_random=rows.groups is not None)
+    return Leaves(rows, leaf_rows, is_final * _STEP_ROWS)
 
 
 def _search(rows: MetricRows, is_alone: bool, fold: FoldTrainingSet) -> MetricParams:

@@ -4,9 +4,11 @@ A block of random rows is sparser than the table, and hides the fine detail that
 see. So a block is a leaf of a random tree, grown under the distance so far: its rows keep most of
 their neighbours, at a small part of the cost of them all.
 
-With groups, a row's neighbours are mostly of its own group, which says nothing of a new one. A
-distance for the whole table is then learned on rows that are dealt at random.
+With groups, a row's neighbours are mostly of its own group, which says nothing of a new one. Those
+rows are dealt at random, unless `always_near`: the local fits are solved on leaves even so.
 """
+
+import math
 
 import numpy as np
 
@@ -20,13 +22,13 @@ class Leaves:
 
     def __init__(
         self, rows: MetricRows, leaf_rows: int, step_rows: int = 0, seed: int = 0,
-        at_random: bool = False,
+        always_near: bool = False,
     ) -> None:  # fmt: skip
         self.rows = rows
         self.leaf_rows = leaf_rows
         self.count = max(step_rows // leaf_rows, 1)
         self.rng = np.random.default_rng(seed)
-        self.at_random = at_random
+        self.at_random = rows.groups is not None and not always_near
         self.waiting: list[Array] = []
 
     @property
@@ -47,7 +49,7 @@ class Leaves:
         if 4 * len(Z) <= 5 * self.leaf_rows:  # halves would be far too small
             return [np.arange(len(Z))]
         if self.at_random:
-            return np.array_split(self.rng.permutation(len(Z)), -(-len(Z) // self.leaf_rows))
+            return np.array_split(self.rng.permutation(len(Z)), math.ceil(len(Z) / self.leaf_rows))
         E = params.rounded().distance().coordinates(Z)
         forest = Forest.grow(E, 1, self.leaf_rows, int(self.rng.integers(2**31)))
         return [forest.rows(k) for k in self.rng.permutation(len(forest.edges) - 1)]

@@ -146,9 +146,7 @@ def refined(
     count = max(A.shape[1] for _, A in starts)
     both = [np.pad(A, ((0, 0), (0, count - A.shape[1]))) for _, A in starts]
     halves = map(applied, _halves(rows, len(rows.Z)), both)
-    feeds = itertools.cycle(
-        Leaves(half, _BLOCK_ROWS, at_random=rows.groups is not None) for half in halves
-    )
+    feeds = itertools.cycle(Leaves(half, _BLOCK_ROWS) for half in halves)
     per_step = 2 if is_final else 1
 
     def feed(at: MetricParams) -> list[Block]:
