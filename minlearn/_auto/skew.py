@@ -32,7 +32,7 @@ def likeliest_box_cox(training: MetricTrainingSet) -> BoxCox | None:
     settings = training.settings
     Y = training.pool.Y
     fold = training.folds[0]
-    rows = training.rows.taking(slice(_BOX_COX_ROWS), fold.own)
+    rows = training.rows.taking(slice(_BOX_COX_ROWS)).on(fold.own)
     if Y.shape[1] > 1 or Y.min() < 0 or not np.ptp(rows.Y):
         return None
     # On a few rows, a kernel's width cannot be made to suit both a target and its transform.
@@ -41,7 +41,7 @@ def likeliest_box_cox(training: MetricTrainingSet) -> BoxCox | None:
         return None
     options = BoxCox.options(training.rows.Y[:, 0])
     T = np.hstack([option.transform(rows.Y) for option in options])
-    spline = replace(rows, Y=T).block().solve(fold.prior.center, keep_inverse=False)[1]
+    spline = replace(rows, Y=T).solve(fold.prior.center)[1]
     if spline is None or not T.std(axis=0).all():
         return None
     rss = np.sum(spline.coef * (T - T.mean(axis=0)), axis=0)

@@ -41,7 +41,8 @@ def distinct(X: Array) -> tuple[Array, Array]:
     order = sorted_order(X)
     new = np.ones(len(X), dtype=bool)
     for rows in blocks(len(X) - 1, X.shape[1]):
-        new[1:][rows] = differs(X[order[1:][rows]], X[order[:-1][rows]]).any(axis=1)
+        bits = _bits(X.take(order[rows.start : rows.stop + 1], axis=0))
+        new[1:][rows] = np.any(bits[1:] != bits[:-1], axis=1)
     first_of_row = np.empty_like(index)
     first_of_row[order] = order[new][np.cumsum(new) - 1]
     is_first = first_of_row == index

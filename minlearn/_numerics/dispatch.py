@@ -47,7 +47,7 @@ class _Cache(FunctionCache):
             super().save_overload(*arguments)
 
 
-def _compile(function: Callable[..., Any], **further: bool) -> Any:
+def _compile(function: Callable[..., Any], **further: object) -> Any:
     # Full fastmath would assume that NaN never occurs; these two flags give all of its speed.
     options = {
         "nogil": True,
@@ -74,6 +74,11 @@ def in_place(function: Callable[..., Any]) -> Any:
 def inner(function: Callable[..., Any]) -> Any:
     """Compile, sooner, a function that only compiled code calls, and that allocates nothing."""
     return _compile(function, no_cpython_wrapper=True, _nrt=False)
+
+
+def as_written(function: Callable[..., Any]) -> Any:
+    """Do as `inner` does, for a function that relies on the order of its sums."""
+    return _compile(function, no_cpython_wrapper=True, _nrt=False, fastmath={"contract"})
 
 
 def driver(function: Callable[..., Any]) -> Any:

@@ -16,7 +16,7 @@ import numpy as np
 from numba import prange
 
 from . import Array, linalg
-from .dispatch import compiled, driver, frozen, inner, run
+from .dispatch import as_written, compiled, driver, frozen, inner, run
 from .memory import blocks
 
 # How coordinate differences combine.
@@ -28,6 +28,7 @@ _TILE = 256  # references; four rows of their values stay in the first-level cac
 _ROWS = 32  # per thread and turn
 _MANY_FEATURES = 64  # from here on, BLAS's product beats the loop
 _FUSED_TARGETS = 32  # and above this, it is the faster way to multiply by the coefficients
+_ROUNDER = 1.5 * 2.0**52 + 1023  # adding it rounds to n, and leaves n + 1023 in the lowest bits
 
 
 class Profile(NamedTuple):
@@ -47,20 +48,21 @@ KERNELS = {
 
 
 # `learned_sum` calls this too, and numba's cache of that file will not see an edit here.
-@compiled
+@as_written
 def decay(x: float) -> float:
-    """Return exp(−x) for x ≥ 0. Unlike the C library's, this form vectorises."""
+    """Return exp(−x) for x ≥ 0, as 2ⁿ × exp(r). Unlike the C library's, this form vectorises."""
     t = x if x < 231.0 else 231.0
-    n = np.rint(t * -1.4426950408889634)
-    r = -t - n * 0.6931471805599453  # |r| ≤ ln 2 / 2, where 13 Taylor terms are exact
-    s = r * r  # the even terms and the odd ones are two chains, which run side by side
-    even = 1 / 720 + s * (1 / 40320 + s * (1 / 3628800 + s * (1 / 479001600)))
-    odd = 1 / 120 + s * (1 / 5040 + s * (1 / 362880 + s * (1 / 39916800)))
-    p = 1 + r * (1 + s * (1 / 6 + s * odd)) + s * (1 / 2 + s * (1 / 24 + s * even))
-    exponent = np.float64(n + (2.0**52 + 1023)).view(np.int64)  # n + 1023, in the lowest bits
-    two_to_n = np.int64((exponent & 2047) << 52).view(np.float64)
+    rounded = t * -1.4426950408889634 + _ROUNDER
+    r = (_ROUNDER - rounded) * 0.6931471805599453 - t  # |r| ≤ ln 2 / 2, where 13 terms are exact
+    s = r * r
+    q = s * s  # Estrin's scheme cuts the Taylor series into short chains, which run side by side
+    low = 1 + r + s * (1 / 2 + r * (1 / 6))
+    middle = 1 / 24 + r * (1 / 120) + s * (1 / 720 + r * (1 / 5040))
+    high = 1 / 3628800 + r * (1 / 39916800) + s * (1 / 479001600)
+    series = low + q * (middle + q * (1 / 40320 + r * (1 / 362880) + s * high))
+    two_to_n = np.int64(np.float64(rounded).view(np.int64) << 52).view(np.float64)
     # Values under 1e-100 become 0: their products would be subnormal, which stalls BLAS.
-    return p * two_to_n if x < 230.0 else 0.0
+    return series * two_to_n if x < 230.0 else 0.0
 
 
 @inner

@@ -16,7 +16,7 @@ from numba import prange
 
 from . import Array
 from .dispatch import compiled, driver, frozen, in_place, inner, run
-from .distances import decay, tiled
+from .distances import decay
 
 _ROWS = 32  # per thread and turn; they share a tile while it is in cache
 
@@ -174,23 +174,18 @@ def _gradient(
             by_weight[3, f] += d
 
 
-class Pairs:
-    """All the pairs among a few hundred rows, measured under one set of weights after another."""
+def among(Z: Array, weights: Array, amplitudes: Array) -> Array:
+    """Return the lower triangles of −δ among a few hundred rows, and of what `gradient` needs."""
+    planes = np.empty((4, len(Z), len(Z)))
+    planes[0] = 0.0
+    fill(Z, Z.T[None], weights, amplitudes, True, planes)
+    return planes
 
-    def __init__(self, Z: Array) -> None:
-        self.Z = frozen(Z)
-        self.Zt = frozen(Z.T)
-        self.tiles = frozen(tiled(Z))
 
-    def measure(self, weights: Array, amplitudes: Array) -> Array:
-        """Return the lower triangle of −δ, and keep the parts that its gradient needs."""
-        self.planes = np.empty((4, len(self.Z), len(self.Z)))
-        self.planes[0] = 0.0
-        return fill(self.Z, self.tiles, weights, amplitudes, True, self.planes)
-
-    def gradient(self, weights: Array, amplitudes: Array, M: Array) -> tuple[Array, Array]:
-        """Return the gradient of Σ_{j<i} Mᵢⱼ δᵢⱼ in w, b, c, d and in a, just after `measure`."""
-        out = np.zeros((4, len(self.Zt))), np.zeros(3)
-        work = np.empty((2, len(M)))
-        _gradient(self.Zt, *map(frozen, (weights[4], amplitudes, M, self.planes)), *work, *out)
-        return out
+def gradient(
+    Z: Array, weights: Array, amplitudes: Array, M: Array, planes: Array
+) -> tuple[Array, Array]:
+    """Return the gradient of Σ_{j<i} Mᵢⱼ δᵢⱼ in w, b, c, d and in a, given `among` for Z."""
+    out = np.zeros((4, Z.shape[1])), np.zeros(3)
+    _gradient(*map(frozen, (Z.T, weights[4], amplitudes, M, planes)), *np.empty((2, len(M))), *out)
+    return out

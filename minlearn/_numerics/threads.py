@@ -34,8 +34,8 @@ _restorers: list[Callable[[], None]] = []  # one for each caller that holds BLAS
 
 @cache
 def _helpers(n_threads: int) -> ThreadPoolExecutor:
-    """Return the pool, with a thread to spare for a side job. They end when it is forgotten."""
-    return ThreadPoolExecutor(n_threads, "minlearn")
+    """Return the pool, in which the caller counts as one. They end when it is forgotten."""
+    return ThreadPoolExecutor(n_threads - 1, "minlearn")
 
 
 if hasattr(os, "register_at_fork"):  # or a child might inherit a lock held

@@ -92,7 +92,7 @@ def test_rounding_in_the_residuals_leaves_their_distance_as_it_is(rng):
     Z, y = ripples(60)
     nudged = y + 1e-8 * rng.random(60)
     start = second_distance.first_guess(Z, KERNEL, np.arange(2))
-    rest = np.ones(60), None, np.arange(60), "residuals", 0
+    rest = np.ones(60), None, "residuals", np.arange(60), 0
     rows = [MetricRows(Z, each[:, None], *rest) for each in (y, nudged)]
     np.testing.assert_equal(*(second_distance.learned(each, start, 20, 0) for each in rows))
 

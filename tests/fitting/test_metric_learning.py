@@ -89,7 +89,7 @@ def test_likelihood_and_its_slopes(rng, task, groups):
 def test_leaves_deal_out_each_row_once_and_among_its_neighbours(rng, n_rows):
     Z = rng.random((n_rows, 3))
     index = np.arange(n_rows)
-    rows = MetricRows(Z, index[:, None], np.ones(n_rows), None, index, "regression", 0)
+    rows = MetricRows(Z, index[:, None], np.ones(n_rows), None, "regression", index, 0)
     at = some_weights(rng, 3)
     at.columns[4] = np.inf
     at.columns[:4, 1:] = 0
@@ -103,7 +103,7 @@ def test_leaves_deal_out_each_row_once_and_among_its_neighbours(rng, n_rows):
 def test_a_leaf_has_rows_of_many_groups(rng):
     index, groups = np.arange(400), np.arange(20).repeat(20)
     Z = rng.random((20, 3))[groups] + 1e-3 * rng.random((400, 3))
-    rows = MetricRows(Z, groups[:, None], np.ones(400), groups, index, "regression", 0)
+    rows = MetricRows(Z, groups[:, None], np.ones(400), groups, "regression", index, 0)
     assert all(len(np.unique(leaf.Y)) > 12 for leaf in Leaves(rows, 50, 400)(some_weights(rng, 3)))
 
 

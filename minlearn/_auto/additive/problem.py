@@ -83,18 +83,22 @@ class AdditiveProblem:
         start = np.tile(
             self.loss.link(np.average(self.Y[few], 0, self.weights[few])), (len(few), 1)
         )
-        steps = self._rounds(basis, few, start, np.empty((0, len(self.unit))), _FIRST_ROUNDS)
+        positions = basis.positions(V)
+        rows = GAMRows(positions[few], self.Y[few], self.weights[few])
+        steps = self._rounds(basis, rows, start, np.empty((0, len(self.unit))), _FIRST_ROUNDS)
 
         values = np.hstack([step.values for step in steps])
         columns = self.features.source[[axis.feature for axis in basis.axes]]
         against = constraints.contradicted(
             steps[0], self._axis_signs(basis), columns, self.loss.has_dispersion
         )
-        scores = basis.read(basis.positions(V), values)
+        scores = basis.read(positions, values)
         if pairs:
             basis = interactions.with_pairs(basis, values, V[few], steps, scores[few], self._side)
         known = np.column_stack([step.strengths for step in steps])
-        steps = self._rounds(basis, slice(None), scores, known, _LAST_ROUNDS, seen)
+        further = (axis.positions(V[:, axis.feature]) for axis in basis.axes[positions.shape[1] :])
+        rows = GAMRows(np.column_stack([positions, *further]), self.Y, self.weights)
+        steps = self._rounds(basis, rows, scores, known, _LAST_ROUNDS, seen)
         signs = self._axis_signs(basis)
         each = [constraints.project(step, step.values, signs) for step in steps]
         fractions = self.plan.removed / self.plan.units.weights
@@ -122,17 +126,16 @@ class AdditiveProblem:
         return self._sides[feature]
 
     def _rounds(
-        self, basis: GAMBasis, units: Array | slice, scores: Array, known: Array, rounds: int,
+        self, basis: GAMBasis, rows: GAMRows, scores: Array, known: Array, rounds: int,
         seen: Array | None = None,
     ) -> list[IRLSStep]:  # fmt: skip
-        """Fit each run of outputs on some units. The other arguments are `fit_gam`'s."""
+        """Fit each run of outputs. The arguments are `fit_gam`'s."""
         penalty = GAMPenalty(basis, np.flatnonzero(self._axis_signs(basis)))
-        positions = basis.positions(self.V[units])
 
         def solve(job: tuple[int, slice]) -> IRLSStep:
             k, part = job
-            rows = GAMRows(positions, self.Y[units, part], self.weights[units])
-            return fit_gam(penalty, self.loss, rows, scores[:, part], known[:, k], rounds, seen)
+            own = rows._replace(Y=rows.Y[:, part])
+            return fit_gam(penalty, self.loss, own, scores[:, part], known[:, k], rounds, seen)
 
         return threads.parallel_map(solve, enumerate(solves(self.loss, len(self.unit))))
 

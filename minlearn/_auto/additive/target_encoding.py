@@ -31,7 +31,7 @@ _LEAST_WEIGHT = 0.02  # a term with less is not worth its size
 def level_keys(X: Array, columns: Array) -> Array:
     """Return a number for each row's level in one or two columns. Complex ones sort as pairs."""
     values = np.nan_to_num(X[:, columns], nan=1e300)
-    is_fraction = values % 1 != 0
+    is_fraction = values != np.floor(values)
     values[is_fraction] = values[is_fraction].astype(np.float32)  # as new rows may hold them
     return values[:, 0] if len(columns) == 1 else values[:, 0] + 1j * values[:, 1]
 

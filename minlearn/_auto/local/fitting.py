@@ -104,8 +104,9 @@ def correct(fitted: KernelFit, metric: FittedMetric, seen: Array, seed: int) -> 
     if len(sample) > _ROWS_PER_REFERENCE * len(problem.Z):
         at = np.flatnonzero(seen[np.searchsorted(sample.rows, plan.units.rows[plan.units.first])])
         weight = float(rows.weights.mean())
-        by_row = residuals / unit, rows.weights / weight, rows.groups, rows.inverse
-        scaled = MetricRows(rows.X, *by_row, "residuals", basis.features.n_codes).taking(at)
+        by_row = residuals / unit, rows.weights / weight, rows.groups
+        scaled = MetricRows(rows.X, *by_row, "residuals", rows.inverse, basis.features.n_codes)
+        scaled = scaled.taking(at)
         start = second_distance.first_guess(scaled.Z, distance, basis.features.source)
         params = second_distance.learned(scaled, start, LEAF_ROWS // 2, seed + 1)
         promise = second_distance.promise(scaled, params, seed + 2)

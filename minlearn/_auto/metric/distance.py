@@ -75,7 +75,8 @@ class LearnedDistance(Kernel):
         squares, lengths, *_, caps = self.weights
         is_code = np.isfinite(caps)
         E = Z.copy()
-        E[:, is_code] = Z[:, is_code] * (0.6180339887498949 / CODE_GAIN) % 1 * 2.5 * caps[is_code]
+        turns = Z[:, is_code] * (0.6180339887498949 / CODE_GAIN)
+        E[:, is_code] = (turns - np.floor(turns)) * 2.5 * caps[is_code]
         radial = self.amplitudes[:2].sum()
         tree = self.amplitudes[2]
         return E * np.sqrt((radial * squares + tree * lengths**2) / (radial + tree))

@@ -132,7 +132,7 @@ def learn(training: MetricTrainingSet, link: Link) -> list[FittedMetric]:
 def roughly(training: MetricTrainingSet, link: Link) -> FittedMetric:
     """Learn weights from one leaf a step, and put them to no test."""
     fold = training.folds[0]
-    rows = training.responding(link).taking(features=fold.own)
+    rows = training.responding(link).on(fold.own)
     params = maximize(_leaves(rows, is_final=False), fold.prior, _N_ITER // 2, _EVIDENCE)
     return _metric(training, fold.expanded(params), np.empty((0, 0)))
 
@@ -145,7 +145,7 @@ def _leaves(rows: MetricRows, is_final: bool) -> Leaves:
 
 def _search(rows: MetricRows, is_alone: bool, fold: FoldTrainingSet) -> MetricParams:
     """Maximise a fold's likelihood on the rows that it may see."""
-    feed = _leaves(rows.taking(~fold.held, fold.own), is_final=is_alone)
+    feed = _leaves(rows.taking(~fold.held).on(fold.own), is_final=is_alone)
     n_rows = len(rows.Z)
     evidence = min(n_rows, np.sqrt(n_rows * _STEP_ROWS)) / feed.step_rows
     evidence *= 1 if is_alone else _EVIDENCE
@@ -195,7 +195,7 @@ class _Trial:
             if rotations:
                 rows = rotation.applied(rows, rotations[k])
                 weights = rotation.appended(weights, rotations[k].shape[1])
-            return rows.block().left_out(weights)[judged]
+            return rows.left_out(weights)[judged]
 
         return np.vstack(threads.parallel_map(predict, self.jobs))
 

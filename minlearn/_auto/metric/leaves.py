@@ -14,7 +14,7 @@ import numpy as np
 
 from ..._numerics import Array
 from ..._numerics.forest import Forest
-from .likelihood import Block, MetricParams, MetricRows
+from .likelihood import MetricParams, MetricRows
 
 
 class Leaves:
@@ -36,13 +36,13 @@ class Leaves:
         """The most rows in a step."""
         return min(len(self.rows.Z), self.count * self.leaf_rows)
 
-    def __call__(self, params: MetricParams) -> list[Block]:
+    def __call__(self, params: MetricParams) -> list[MetricRows]:
         """Return the next leaves, from a new tree if the last has too few left."""
         if len(self.waiting) < self.count:
             self.waiting = self._grown(params)
         leaves = self.waiting[: self.count]
         del self.waiting[: self.count]
-        return [self.rows.taking(leaf).block() for leaf in leaves]
+        return [self.rows.taking(leaf) for leaf in leaves]
 
     def _grown(self, params: MetricParams) -> list[Array]:
         Z = self.rows.Z

@@ -13,17 +13,17 @@ Blocks of a few hundred rows are treated as independent, which sees more rows fo
 and shares them among the cores. Each step costs one Cholesky and one inverse a block.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from ..._caching import cached
 from ..._data.sample import numbered
 from ..._model.calibrator import log_softplus, softmax
-from ..._numerics import Array, linalg, splines, threads
-from ..._numerics.learned_sum import Pairs
+from ..._numerics import Array, learned_sum, linalg, splines, threads
 from ..._progress import track
 from .distance import LearnedDistance
 
@@ -62,40 +62,42 @@ class MetricParams(NamedTuple):
         return MetricParams(*(np.ldexp(np.round(64 * m) / 64, power) for m, power in parts))
 
 
+@dataclass(frozen=True)
 class Block:
-    """Some rows, with their targets, weights of about 1, and groups if they have any.
+    """Some rows, with their targets, weights of about 1, and groups if they have any."""
 
-    The `task` is "regression", "classes", "multilabel" or "residuals", those of a first fit.
-    """
+    Z: Array
+    Y: Array
+    weights: Array
+    groups: Array | None
+    task: str  # "regression", "classes", "multilabel", or "residuals" of a first fit
 
-    def __init__(self, Z: Array, Y: Array, weights: Array, groups: Array | None, task: str) -> None:
-        self.pairs = Pairs(Z)
-        self.Y = Y
-        self.weights = weights
-        self.task = task
-        self.same_group = None if groups is None else np.tril(groups[:, None] == groups)
+    @cached
+    def _same_group(self) -> Array | None:
+        return None if self.groups is None else np.tril(self.groups[:, None] == self.groups)
 
     def solve(
-        self, params: MetricParams, keep_inverse: bool = True
+        self, params: MetricParams, keep_inverse: bool = False
     ) -> tuple[Array, splines.Spline | None]:
-        """Return the lower triangle of the inverse P, and the fit if there is one."""
-        G = self.pairs.measure(params.columns, params.scalars[:3])
-        if self.same_group is not None:
-            G += params.scalars[_GROUP] * self.same_group
-        return G, splines.solve(G, params.alpha / self.weights, self.Y, keep_inverse)
+        """Return the planes of `among`, whose first may now be the inverse P; and any fit."""
+        planes = learned_sum.among(self.Z, params.columns, params.scalars[:3])
+        if self._same_group is not None:
+            planes[0] += params.scalars[_GROUP] * self._same_group
+        return planes, splines.solve(planes[0], params.alpha / self.weights, self.Y, keep_inverse)
 
     def left_out(self, params: MetricParams) -> Array:
         """Return each row's prediction from the others, or the mean if there is no fit."""
-        spline = self.solve(params, keep_inverse=False)[1]
+        spline = self.solve(params)[1]
         return self.Y - (
             self.Y - self.Y.mean(axis=0) if spline is None else spline.coef / spline.pivots
         )
 
     def cost(self, params: MetricParams) -> tuple[float, Array] | None:
         """Return −log likelihood, and its gradient in the logs of w, b, c, d and the scalars."""
-        P, spline = self.solve(params)
+        planes, spline = self.solve(params, keep_inverse=True)
         if spline is None:
             return None
+        P = planes[0]
         coef, _, pivots, log_determinant = spline
         if self.task == "regression":  # at the best variance; targets count as one
             freedom = len(P) - 1
@@ -106,13 +108,15 @@ class Block:
         else:
             value, d_loss, by_slope = self._left_out_cost(coef / pivots, params.scalars[_SLOPE])
             M = _through_inverse(linalg.mirror(P), coef, d_loss / pivots, pivots)
-        by_column, by_amplitude = self.pairs.gradient(params.columns, params.scalars[:3], M)
+        by_column, by_amplitude = learned_sum.gradient(
+            self.Z, params.columns, params.scalars[:3], M, planes
+        )
         by_noise = np.sum(M.diagonal() / self.weights) / 2
-        by_group = 0.0 if self.same_group is None else M[self.same_group].sum() - M.trace() / 2
+        by_group = 0.0 if self.groups is None else M[self._same_group].sum() - M.trace() / 2
         for gradient in (by_amplitude, by_column[2:]):  # these also raise the least noise
             gradient -= _LEAST_NOISE * by_noise
-        by_scalar = np.r_[-by_amplitude, by_noise, by_group, by_slope]
-        return value, np.r_[-(by_column * params.columns[:4]).ravel(), by_scalar * params.scalars]
+        by_scalar = params.scalars * [*-by_amplitude, by_noise, by_group, by_slope]
+        return value, np.append(-by_column * params.columns[:4], by_scalar)
 
     def _left_out_cost(self, residuals: Array, slope: float) -> tuple[float, Array, float]:
         """Return the cost, and its gradient in the left-out predictions and the link's slope."""
@@ -143,15 +147,10 @@ class Block:
 
 
 @dataclass(frozen=True)
-class MetricRows:
+class MetricRows(Block):
     """The rows that are learned from. The first `n_codes` features are categories."""
 
-    Z: Array
-    Y: Array
-    weights: Array
-    groups: Array | None
     cells: Array  # equal rows share a number
-    task: str
     n_codes: int
 
     @property
@@ -159,17 +158,15 @@ class MetricRows:
         """As `MetricPrior` takes it. Labels say less than real targets, and so may move less."""
         return 2.0 if self.task == "regression" else 1.0
 
-    def taking(
-        self, rows: Array | slice = slice(None), features: Array | slice = slice(None)
-    ) -> "MetricRows":
-        """Keep some of the rows, or some of the features beside the categories."""
+    def taking(self, rows: Array | slice) -> "MetricRows":
+        """Keep some of the rows."""
         groups = None if self.groups is None else self.groups[rows]
-        by_row = self.Y[rows], self.weights[rows], groups, self.cells[rows]
-        return MetricRows(self.Z[rows][:, features], *by_row, self.task, self.n_codes)
+        by_row = self.Z[rows], self.Y[rows], self.weights[rows], groups
+        return MetricRows(*by_row, self.task, self.cells[rows], self.n_codes)
 
-    def block(self) -> Block:
-        """Return all the rows as one block."""
-        return Block(self.Z, self.Y, self.weights, self.groups, self.task)
+    def on(self, features: Array) -> "MetricRows":
+        """Keep some of the features, with all the categories among them."""
+        return replace(self, Z=self.Z.take(features, axis=1))
 
 
 def _through_inverse(P: Array, coef: Array, d_loss: Array, pivots: Array) -> Array:
@@ -245,7 +242,7 @@ class MetricPrior:
 
 
 def maximize(
-    feed: Callable[[MetricParams], list[Block]], prior: MetricPrior, n_iter: int,
+    feed: Callable[[MetricParams], Sequence[Block]], prior: MetricPrior, n_iter: int,
     evidence: float = 1.0,
 ) -> MetricParams:  # fmt: skip
     """Return the weights after so many steps.

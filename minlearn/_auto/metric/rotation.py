@@ -14,9 +14,9 @@ from ..._data.folds import CVPlan
 from ..._data.sample import Sample, numbered
 from ..._kernel.exact import ExactSolver
 from ..._numerics import Array, linalg, threads
-from ..._numerics.learned_sum import Pairs
+from ..._numerics.learned_sum import among
 from .leaves import Leaves
-from .likelihood import Block, MetricParams, MetricPrior, MetricRows, maximize
+from .likelihood import MetricParams, MetricPrior, MetricRows, maximize
 
 _BLOCK_ROWS = 600  # that a rotation is learned on, and weighed on
 _LAST_ROWS = 2400  # that refine it once more
@@ -32,9 +32,7 @@ _NEGLIGIBLE = 0.01  # of the variance; the directions that hold the last of it a
 
 def _distances(Z: Array) -> Array:
     """Measure all pairs with the learner's own loop, which spares the compiling of another."""
-    pairs = Pairs(Z)
-    pairs.measure(np.tile(_RADIAL, Z.shape[1]), np.ones(3))
-    return linalg.mirror(pairs.planes[1])
+    return linalg.mirror(among(Z, np.tile(_RADIAL, Z.shape[1]), np.ones(3))[1])
 
 
 def spline_gradients(Z: Array, distances: Array, coef: Array) -> Array:
@@ -149,7 +147,7 @@ def refined(
     feeds = itertools.cycle(Leaves(half, _BLOCK_ROWS) for half in halves)
     per_step = 2 if is_final else 1
 
-    def feed(at: MetricParams) -> list[Block]:
+    def feed(at: MetricParams) -> list[MetricRows]:
         return [block for leaves in itertools.islice(feeds, per_step) for block in leaves(at)]
 
     prior = MetricPrior.around(appended(starts[0][0], count), sources, freedom, rows.square_power)

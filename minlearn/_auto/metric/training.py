@@ -80,8 +80,8 @@ class MetricTrainingSet:
             chosen.mean(),
             weights / unit,
             None if chosen.groups is None else chosen.groups[chosen.first],
-            cells,
             "regression" if link.is_regression else "multilabel" if link.multilabel else "classes",
+            cells,
             features.n_codes,
         )
         parts = []
@@ -131,7 +131,7 @@ def _fold(
     stride = len(pooled) // _MOST_POOLED + 1
     stand_ins[pooled] = pooled[np.arange(len(pooled)) // stride * stride]
     own = np.unique(stand_ins[present])
-    prior = weight_prior(rows.taking(features=own), sources[own], all_terms)
+    prior = weight_prior(rows.on(own), sources[own], all_terms)
     stand_ins = np.where(present, np.searchsorted(own, stand_ins), -1)
     return FoldTrainingSet(held, used, own, prior, stand_ins)
 
