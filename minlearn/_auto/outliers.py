@@ -119,7 +119,7 @@ def _codes_outside(low: Array, high: Array, X: Array, Y: Array) -> Array:
 def _targets(data: Data) -> tuple[Data, Array]:
     """Return the data without X, which is quick to search; and the targets of some of its rows."""
     targets = replace(data, X=data.y)
-    _, Y, weights = targets[:: len(data) // _USUAL_ROWS + 1].read()
+    _, Y, weights = targets.some(_USUAL_ROWS).read()
     return targets, Y[weights > 0]
 
 

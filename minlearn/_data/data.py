@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from .._numerics import Array
-from .._numerics.memory import blocks, dense
+from .._numerics.memory import blocks, dense, scattered
 from .._progress import showing_progress, track
 from . import lazy
 from .lazy import AnyArray
@@ -46,6 +46,10 @@ class Data:
             X, y, weights = (None if array is None else array[rows] for array in arrays)
         groups = None if self.groups is None else self.groups[rows]
         return replace(self, X=X, y=y, weights=weights, groups=groups)
+
+    def some(self, count: int) -> "Data":
+        """Fetch up to so many rows, from all over."""
+        return self[scattered(len(self), count)]
 
     def with_targets(self, transform: RowFunction) -> "Data":
         """Return these rows with ``transform(X, Y)`` for their targets."""

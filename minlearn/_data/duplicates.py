@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._numerics import Array, linalg, neighbors
+from .._numerics.memory import scattered
 from .._warnings import warn
 from .features import reciprocal
 from .folds import MANY_REPEATS
@@ -54,7 +55,7 @@ def _are_replicates(sample: Sample, searching: bool) -> bool:
     # Chance explains the repeats if the columns, drawn apart, have fewer combinations than rows.
     combinations = 1.0
     most_levels = 1
-    for column in sample.X[sample.inverse[:: n_rows // 5000 + 1]].T:
+    for column in sample.X[sample.inverse[scattered(n_rows, 5000)]].T:
         counts = np.unique(column, return_counts=True)[1]
         combinations /= np.sum((counts / counts.sum()) ** 2)
         most_levels = max(most_levels, len(counts))

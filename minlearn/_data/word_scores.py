@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from .._numerics import Array
+from .._numerics.memory import scattered
 from .data import Data
 from .features import moments, reciprocal
 from .sample import numbered
@@ -29,7 +30,7 @@ def fit(
 ) -> tuple[Vocabulary, Array]:
     """Return the vocabulary with further components, and each row's out-of-fold scores."""
     rows = np.arange(len(data)) if data.weights is None else np.flatnonzero(data.weights)
-    rows = rows[:: len(rows) // _MOST_ROWS + 1]
+    rows = rows[scattered(len(rows), _MOST_ROWS)]
     _, Y, weights = data[rows].read()
     if data.n_classes:
         Y = Y[:, np.argsort(-Y.var(axis=0), kind="stable")[: data.n_classes - 1]]

@@ -14,13 +14,13 @@ from .._data.lazy import AnyArray
 from .._data.schema import Schema
 from .._model.model import Model
 from .._numerics import Array
-from .._numerics.memory import dense
+from .._numerics.memory import dense, scattered
 from .._warnings import warn
 from .importances import swap_changes
 
 _UNLIKE = 0.2  # of the rows; a shuffled stream brings far fewer that are new in kind
 _MATTERS = 0.04  # a column's mean squared change over the predictions' variance
-_CHECKED_CELLS = 2**18  # of more, evenly spaced rows stand for all
+_CHECKED_CELLS = 2**18  # of more, scattered rows stand for all
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class DriftCheck:
 
     def check_rows(self, X: AnyArray) -> None:
         """Warn of the first such column that matters to the predictions. Dates may run on."""
-        X = dense(X[:: X.shape[0] * X.shape[1] // _CHECKED_CELLS + 1])
+        X = dense(X[scattered(X.shape[0], _CHECKED_CELLS // X.shape[1] + 1)])
         for column, what in self._drifted(X, self.schema.kinds != "date").items():
             change, variance = self._effect(column)
             if np.any(change > _MATTERS * variance):
@@ -95,7 +95,7 @@ class DriftCheck:
 
     def check_batch(self, data: Data, classes: Array | None) -> None:
         """Warn of what a batch holds that the model, as the first batch fixed it, cannot learn."""
-        X, Y, _ = data[:: len(data) * data.X.shape[1] // _CHECKED_CELLS + 1].read()
+        X, Y, _ = data.some(_CHECKED_CELLS // data.X.shape[1] + 1).read()
         found = list(self._drifted(X, self.schema.kinds != "ignored").values())[:3]
         if classes is not None and data.n_classes:
             new = ~self.models[0].training.background.Y.any(axis=0) & (Y.mean(axis=0) > _UNLIKE)

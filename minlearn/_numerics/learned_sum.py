@@ -30,7 +30,7 @@ def _measure(x: Array, tile: Array, width: int, weights: Array, n_full: int, sum
     for j in range(width):
         squares[j] = lengths[j] = rest[j] = 0.0
     for f in range(0, n_full, 2):  # two columns a pass; an odd one is paired with a cap of 0
-        g = min(f + 1, n_full - 1)
+        g = f + (f + 1 < n_full)
         u = x[f]
         w = weights[0, f]
         b = weights[1, f]

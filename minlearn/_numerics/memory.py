@@ -31,6 +31,17 @@ def spans(n: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, n)) for start in range(0, n, size)]
 
 
+def scattered(n: int, count: int) -> Array | slice:
+    """Index up to `count` of n rows, one from anywhere in each of so many runs.
+
+    Every kth row would not do: in a table that repeats its years or classes, it may meet only one.
+    """
+    if n <= count:
+        return slice(None)
+    edges = np.arange(count + 1) * n // count
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
+
+
 def dense(block: Any) -> Array:
     """Return rows of any numeric array, or of a sparse matrix, as C-ordered float64."""
     values = block.toarray() if hasattr(block, "toarray") else block

@@ -8,6 +8,9 @@ import pytest
 from helpers import HEAVY, close, compiled, coverage, each
 
 import minlearn as ml
+from minlearn._auto.time.columns import find_time
+from minlearn._data.data import Data
+from minlearn._data.schema import Schema
 
 pytestmark = compiled
 MODELS = [ml.MLMRegressor, ml.RLSRegressor, ml.KMeansRLSRegressor]
@@ -230,3 +233,11 @@ def test_later_rows_can_calibrate_and_extend_a_model(rng):
     close(coverage(model, X[901::2], y[901::2]), 0.92, 0.06)
     model.partial_fit(X[900::2], y[900::2])
     assert np.abs(model.predict(X[901::2]) - y[901::2]).mean() < 1.05 * error
+
+
+@pytest.mark.parametrize("n_years, n_rows", [(4, 2400), (6, 4800), (10, 18_000)])
+def test_a_long_panel_keeps_its_years_whatever_their_period(n_years, n_rows):
+    index = np.arange(n_rows)
+    X = np.c_[index // n_years, 2000.0 + index % n_years]
+    schema = Schema.of_numbers(2, ("person", "year"))
+    assert find_time("auto", schema, Data(X, X[:, :1])) == 1

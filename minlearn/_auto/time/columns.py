@@ -31,9 +31,9 @@ def find_time(asked: str | int | None, schema: Schema, data: Data) -> int | None
                 "numbers. Convert it, or name another."
             )
         return column
-    if "date" not in schema.kinds and not _has_years(data[:: len(data) // 20 + 1].read()[0]).any():
+    if "date" not in schema.kinds and not _has_years(data.some(20).read()[0]).any():
         return None
-    X = data[:: len(data) // _EXAMINED_ROWS + 1].read()[0]
+    X = data.some(_EXAMINED_ROWS).read()[0]
     is_year = _has_years(X)
     found = {}
     is_candidate = (schema.kinds == "date") | (is_year & (schema.kinds == "number"))

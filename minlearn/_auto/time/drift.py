@@ -21,6 +21,7 @@ _STRETCHES = 12
 _PERIODS = 400  # of a history, at most
 _MANY_PERIODS = 12  # with more, the last three are close enough in time to be pooled
 _LATE = 0.3  # of a history, which shows how fast it goes now
+_STEADIER = 1.5  # by so many times, changes by an amount are beyond doubt
 _MAD = 1.4826  # a normal deviation over the median absolute one
 
 
@@ -119,13 +120,7 @@ def measure(history: History, scale: Scale) -> Movement:
     level = _last_level(cells.series, _detrended(cells, drifts, scale.relative), scale.n_series)
 
     stretches = np.floor(-_STRETCHES * times / length)
-    cells = _cells(history, stretches, scale.relative)
-    running = np.diff(cells.series) == 0
-    steps = np.diff(_detrended(cells, drifts, scale.relative))[running]
-    steps = np.abs(steps) / np.sqrt(np.abs(np.diff(cells.times)[running]))
-    # The means of a walk's stretches differ by only two thirds of its variance (Working, 1960).
-    walk = 1.5 * (_MAD * np.median(steps)) ** 2 if len(steps) else 0.0
-
+    walk = _walk(_cells(history, stretches, scale.relative), scale.relative)
     around = _cells(history, stretches // 3, scale.relative)
     levels = around.levels[around.of_rows]
     errors = history.y - (flat * (1 + levels) if scale.relative else flat + levels)
@@ -133,17 +128,32 @@ def measure(history: History, scale: Scale) -> Movement:
     # A level or a wandering series has a drift within its standard error.
     chance = _DRIFT_EVIDENCE * error
     trusted = shared - chance**2 / shared if abs(shared) > chance else 0.0
-    return Movement(trusted, error, drifts - shared, level, offsets, float(walk), scatter)
+    return Movement(trusted, error, drifts - shared, level, offsets, walk, scatter)
+
+
+def _walk(cells: _Cells, relative: bool) -> float:
+    """Return the variance that a level gains in one unit of time, beside its usual rate.
+
+    Relative levels are taken as logs, or the early part of a steady growth would seem to wander.
+    """
+    running = np.diff(cells.series) == 0
+    if not running.any():
+        return 0.0
+    steps = np.diff(np.log1p(cells.levels.clip(-0.98)) if relative else cells.levels)[running]
+    lags = np.diff(cells.times)[running]
+    surprises = np.abs(steps - np.median(steps / lags) * lags) / np.sqrt(np.abs(lags))
+    # The means of a walk's stretches differ by only two thirds of its variance (Working, 1960).
+    return 1.5 * float(_MAD * np.median(surprises)) ** 2
 
 
 def _drifts(cells: _Cells, length: float, scale: Scale) -> tuple[Array, float, float]:
     """Return each series' drift, the shared one, and its standard error.
 
-    The shared drift is halfway between that of the whole history, which is steadier, and that of
-    late. What sets a series apart does not last as long, so only its late part counts.
+    The shared drift counts that of the whole history twice, since it is steadier, and that of late
+    once. What sets a series apart does not last as long, so only its late part counts.
     """
     series, times, levels, _ = cells
-    lag = length / 5
+    lag = length / 3
     if scale.last_date is not None and length >= 1.5 * YEAR:
         lag = YEAR * max(round(length / YEAR / 16), 1)
     # Pair each cell with the one of its series that is nearest a lag before it.
@@ -151,23 +161,32 @@ def _drifts(cells: _Cells, length: float, scale: Scale) -> tuple[Array, float, f
     before = np.searchsorted(order, order - lag + length / _PERIODS).clip(1) - 1
     paired = np.flatnonzero((series[before] == series) & (times - times[before] > lag / 2))
     rates = (levels - levels[before])[paired] / (times - times[before])[paired]
-    if scale.relative:  # growth may be by an amount or by a factor, so go halfway to the second
-        rates /= np.sqrt(1 + (levels + levels[before])[paired].clip(-1.8, 0) / 2)
     if not len(paired):
         return np.zeros(scale.n_series), 0.0, 0.0
     series = series[paired]
     times = times[paired]
+    if scale.relative:  # a change may be by an amount or by a factor; if in doubt, go halfway
+        halfway = rates / np.sqrt(1 + (levels + levels[before])[paired].clip(-1.8) / 2)
+        by_amount = _unsteadiness(halfway, series) > _STEADIER * _unsteadiness(rates, series)
+        rates = np.where(by_amount, rates, halfway)
     late = times >= min(-_LATE * length, times.max())
     drifts = medians(rates, series, scale.n_series)
     lately = medians(rates[late], series[late], scale.n_series)
     known = np.isin(np.arange(scale.n_series), series[late])
-    shared = float(np.median(drifts[known]) + np.median(lately[known])) / 2
+    shared = float(2 * np.median(drifts[known]) + np.median(lately[known])) / 3
     drifts = shared + lately - np.median(lately[known])
 
     stretch = numbered(np.floor(-times / lag))
     each = medians(rates, stretch, stretch.max() + 1)
     error = _MAD * np.median(np.abs(each - np.median(each))) / np.sqrt(len(each))
     return np.where(known, drifts, shared), shared, float(error)
+
+
+def _unsteadiness(rates: Array, series: Array) -> Array:
+    """Return, beside each rate, how much those of its series vary, as a fraction of their size."""
+    count = series.max() + 1
+    usual = medians(rates, series, count)[series]
+    return medians(np.abs(rates - usual), series, count)[series] * reciprocal(np.abs(usual))
 
 
 def _years(times: Array) -> Array:

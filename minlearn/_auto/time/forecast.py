@@ -19,8 +19,9 @@ from . import drift
 from .drift import History, Movement, Scale
 from .trend import DRIFT_CHANGE, Trend
 
-_DRIFT = Prior(1.0, 0.3)
-_LEVEL = 0.4  # of a series' last level; the model has followed it part of the way already
+_SHARED_DRIFT = Prior(1.0, 0.15)  # it has been tested already, on the whole history
+_OWN_DRIFT = Prior(0.3, 0.3)  # what sets a real series apart seldom lasts
+_LEVEL = 0.2  # of a series' last level; the model has followed it most of the way already
 _BLEND_DEVIATION = 0.35
 _HANDICAP = 2.0  # the baseline knows no other column, so it starts level only if so much closer
 _MOST_BASELINE = 0.9
@@ -33,7 +34,7 @@ _SHAPES = np.array([[0.8, 0.2], [0.2, 0.8]])  # of the variance: on leaving the 
 _MULTIPLES = 2.0 ** np.arange(-3.5, 2, 0.25)  # of the mean squared error, that are tried
 _Z = 1.645  # deviations in half of a 90% interval
 _CAUTION = 1.3  # the weights and the widths were chosen on the errors that they are judged by
-_UNEXPLAINED = 0.25  # of a series' wandering, which other columns may no longer account for
+_UNEXPLAINED = 0.5  # of a series' wandering, which other columns may no longer account for
 
 
 class TimedRows(NamedTuple):
@@ -89,13 +90,13 @@ def fit_trend(
         found = [f.trend(weights).extrapolate(b.later.X, b.predicted) for f, b in pairs]
         return np.vstack(found)[:, target]
 
-    # The shared drift and each series' own; and then the baseline beside the model.
+    # The shared drift, then each series' own, and then the baseline beside the model.
     weights = np.array([0.0, 0.0, final.baseline_share])
-    for part, prior in (([0, 1], _DRIFT), ([2], Prior(weights[2], _BLEND_DEVIATION))):
-        weights[part] = 0.0
+    for k, prior in enumerate((_SHARED_DRIFT, _OWN_DRIFT, Prior(weights[2], _BLEND_DEVIATION))):
+        weights[k] = 0.0
         base = forecasts(weights)
-        changes = [forecasts(weights + np.eye(3)[k]) - base for k in part]
-        weights[part] = _weights(y, later, base, changes, prior, trend.relative)
+        change = forecasts(weights + np.eye(3)[k]) - base
+        weights[k] = _weight(y, later, base, change, prior, trend.relative)
     weights[2] = min(weights[2], _MOST_BASELINE) * (not sign)
     trend = final.trend(weights)
     means = forecasts(weights)
@@ -179,15 +180,15 @@ class _Forecast(NamedTuple):
         )
 
 
-def _weights(
-    y: Array, later: TimedRows, base: Array, changes: list[Array], prior: Prior, relative: bool
-) -> Array:
-    """Weigh changes to a forecast, by the errors of the later rows."""
+def _weight(
+    y: Array, later: TimedRows, base: Array, change: Array, prior: Prior, relative: bool
+) -> float:
+    """Weigh a change to a forecast, by the errors of the later rows."""
     n_rows = len(y) / (_ROWS_PER_SERIES * len(np.unique(later.series)))
     prior = prior._replace(deviation=prior.deviation / np.sqrt(max(n_rows, 1)))
     sizes = 1 + relative * np.abs(base) / (np.abs(base).mean() or 1.0)
-    columns = [change[:, None] for change in changes]
-    return stack(SQUARED_ERROR, y[:, None], later.weights / sizes, base[:, None], columns, prior)
+    y, base, change = (values[:, None] for values in (y, base, change))
+    return stack(SQUARED_ERROR, y, later.weights / sizes, base, [change], prior)[0]
 
 
 def _spread(
