@@ -8,7 +8,7 @@ from .._numerics import Array
 from . import limits
 from .data import Data
 from .features import CODE, LEVEL, Features
-from .sample import Sample, differs, distinct, numbered, random_rows
+from .sample import Sample, differs, distinct, random_rows
 
 _RARE = 0.005  # a fraction of the rows, of which a thousand random ones may well hold none
 _ENOUGH = 8  # rows of each rare kind
@@ -17,25 +17,40 @@ _MOST_LEVELS = _MOST_RARE // _ENOUGH  # rare ones in a column; more would not al
 
 
 class _RareKinds(NamedTuple):
-    """The classes that few rows have, and the columns in which few differ from the usual value."""
+    """The classes and levels that few rows have, and the columns that seldom change."""
 
     classes: Array
     columns: Array
-    usual: Array
+    usual: Array  # their values
+    common: dict[int, Array]  # levels, by column; any other is rare, even one that was not drawn
 
     @classmethod
-    def of(cls, sample: Sample, few: float) -> "_RareKinds":
+    def of(cls, sample: Sample, few: float, categories: Array) -> "_RareKinds":
         usual = np.sort(sample.X[-9:], axis=0)[min(len(sample), 9) // 2]
         columns = np.flatnonzero(np.count_nonzero(differs(sample.X, usual), axis=0) <= few)
         are_labels = np.isin(sample.Y[:100], (0, 1)).all()
         classes = np.flatnonzero(are_labels & (sample.Y.sum(axis=0) <= few))
-        return cls(classes, columns, usual[columns])
+        common = {}
+        for column in categories.tolist():
+            levels, counts = np.unique(_levels(sample.X, column), return_counts=True)
+            if np.count_nonzero(counts <= few) <= _MOST_LEVELS:
+                common[column] = levels[counts > few]
+        return cls(classes, columns, usual[columns], common)
 
     def rows(self, X: Array, Y: Array) -> Array:
         """Return the first few rows of each kind, those of the classes first."""
         of_classes = _few_of_each(Y[:, self.classes] == 1)
-        of_columns = _few_of_each(differs(X[:, self.columns], self.usual))
-        return np.r_[of_classes, np.setdiff1d(of_columns, of_classes)[:_MOST_RARE]]
+        others = _few_of_each(differs(X[:, self.columns], self.usual))
+        for column, common in self.common.items():
+            levels = _levels(X, column)
+            rare = np.setdiff1d(levels, common)[:_MOST_LEVELS]
+            others = np.union1d(others, _few_of_each(levels[:, None] == rare))
+        return np.r_[of_classes, np.setdiff1d(others, of_classes)[:_MOST_RARE]]
+
+
+def _levels(X: Array, column: int) -> Array:
+    """Return a category's codes, with one that equals itself for the missing value."""
+    return np.nan_to_num(X[:, column], nan=1e300)
 
 
 def _few_of_each(marks: Array) -> Array:
@@ -43,38 +58,30 @@ def _few_of_each(marks: Array) -> Array:
     return np.flatnonzero((marks & (np.cumsum(marks, axis=0) <= _ENOUGH)).any(axis=1))
 
 
-def _of_rare_levels(codes: Array) -> Array:
-    """Return the first few rows of each rare level, unless such levels are the usual thing."""
-    level = numbered(codes)
-    levels = np.flatnonzero(np.bincount(level) <= _RARE * len(codes))
-    if len(levels) > _MOST_LEVELS:
-        return np.arange(0)
-    return _few_of_each(level[:, None] == levels)
-
-
 def rare(sample: Sample, features: Features) -> Array:
     """Return a few distinct rows for each rare class or level, and column that seldom changes."""
     if len(sample) <= limits.FEWEST_SAMPLED:
         return np.arange(0)
-    kinds = _RareKinds.of(sample, _RARE * len(sample))
-    rows = kinds.rows(sample.X, sample.Y[sample.first])
-    for column in np.unique(features.source[np.isin(features.kind, (CODE, LEVEL))]):
-        rows = np.r_[rows, np.setdiff1d(_of_rare_levels(sample.X[:, column]), rows)]
-    return rows[:_MOST_RARE]
+    categories = np.unique(features.source[np.isin(features.kind, (CODE, LEVEL))])
+    kinds = _RareKinds.of(sample, _RARE * len(sample), categories)
+    return kinds.rows(sample.X, sample.Y[sample.first])[:_MOST_RARE]
 
 
-def covering(data: Data, size: int, n_distinct: int, rng: np.random.Generator) -> Sample:
+def covering(
+    data: Data, size: int, n_distinct: int, categories: Array, rng: np.random.Generator
+) -> Sample:
     """Draw rows at random, and add those that show what the draw has missed.
 
-    That is a class, a change in a column, or further distinct rows when `n_distinct` are wanted.
+    That is a class, a level of one of the `categories`, a change in a column, or further distinct
+    rows when `n_distinct` are wanted.
     """
     rows, is_full_data = random_rows(data, rng, size)
     sample = Sample.of(data, rows, is_full_data, rng)
     if is_full_data:
         return sample
-    kinds = _RareKinds.of(sample, _ENOUGH - 1)
+    kinds = _RareKinds.of(sample, _ENOUGH - 1, categories)
     repetitive = len(sample) < min(n_distinct, len(rows) / 2)
-    if not (len(kinds.columns) or len(kinds.classes) or repetitive):
+    if not (len(kinds.columns) or len(kinds.classes) or kinds.common or repetitive):
         return sample
 
     def informative_rows(X: Array, Y: Array) -> Array:

@@ -77,12 +77,13 @@ class TrainingSet:
         wanted = 0 if rule.method == "given" else count
         size = max(min(2 * wanted, _LARGEST_SAMPLE), limits.FEWEST_SAMPLED, at_least)
         source = replace(data, weights=None) if settings.graph else data
-        pool = sample = sampling.covering(source, size, wanted, rng)
+        categories = np.flatnonzero(np.isin(settings.kinds, ("category", "code")))
+        pool = sample = sampling.covering(source, size, wanted, categories, rng)
         if pool.is_full_data or (rule.size == "share" and 2 * len(pool) < len(pool.rows)):
             count = rule.count(len(pool))
         count = min(count, len(pool))
         if settings.graph:
-            sample = sampling.covering(data, limits.FEWEST_SAMPLED, 0, rng)
+            sample = sampling.covering(data, limits.FEWEST_SAMPLED, 0, categories, rng)
         searching = settings.alphas.searched
         flexible = searching or 3 * count > len(sample)  # enough to learn rows by heart
         with threads.one_blas_thread():

@@ -16,7 +16,8 @@ from minlearn._auto.local import experts, second_distance
 from minlearn._auto.local.fitting import EXACT_ROWS
 from minlearn._auto.metric.distance import LearnedDistance
 from minlearn._auto.metric.likelihood import MetricRows
-from minlearn._data import limits
+from minlearn._data import limits, sampling
+from minlearn._data.data import Data
 from minlearn._data.features import Features
 from minlearn._data.folds import CVPlan
 from minlearn._data.sample import Sample
@@ -219,6 +220,13 @@ def test_a_rare_level_is_not_lost(seed):
     new = X[-50:].assign(plan="rare")
     effects = ml.RLSRegressor(n_references=100).fit(X, y).predict(new) - new.x - np.sin(new.u)
     assert effects.mean() == pytest.approx(10, abs=2)
+
+
+def test_a_level_that_the_draw_misses_is_fetched(rng):
+    X = np.c_[rng.normal(size=1_000_000), rng.integers(5, size=1_000_000)]
+    X[500_000:500_010, 1] = 7
+    sample = sampling.covering(Data(X, X[:, :1]), 0, 0, np.array([1]), rng)
+    assert np.count_nonzero(sample.X[:, 1] == 7) >= 8 and len(sample) <= 50_010
 
 
 @compiled

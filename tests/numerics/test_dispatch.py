@@ -258,8 +258,8 @@ def test_a_broken_cache_or_a_full_disk_is_done_without(tmp_path):
     code = """
         import pathlib, os, numpy as np
         from numba.core import caching
-        from minlearn._numerics import dispatch, distances
-        fresh = lambda: dispatch.compiled(distances.decay.py_func)(0.0)
+        from minlearn._numerics import dispatch, walks
+        fresh = lambda: dispatch.compiled(walks._decay.py_func)(0.0)
         print(fresh())
         for index in pathlib.Path(os.environ["NUMBA_CACHE_DIR"]).rglob("*.nbi"):
             index.write_bytes(b"broken")
