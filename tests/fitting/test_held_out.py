@@ -55,6 +55,7 @@ def test_a_held_out_prediction_does_not_follow_its_own_target(Model, rng):
     assert abs(np.mean(moves)) < 0.03  # of a change of 2; a few shared numbers, such as alpha, move
 
 
+@pytest.mark.slow
 def test_every_row_of_a_large_table_is_held_out_when_asked():
     X, y = easy(2600)
     model = ml.MLMRegressor().fit(X, y)

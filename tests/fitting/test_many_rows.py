@@ -139,6 +139,7 @@ def test_local_fits_find_the_detail(Model, tmp_path):
 
 
 @compiled
+@pytest.mark.slow
 def test_the_leaves_do_not_hang_on_the_signs_of_eigenvectors(monkeypatch, rng):
     X = rng.random((6000, 3))
     y = np.sin(20 * (X[:, 0] - X[:, 1])) + np.sin(60 * X[:, 2] * X[:, 0]) / 2
@@ -197,7 +198,7 @@ def test_every_level_counts(rng):
 
 @compiled
 @pytest.mark.parametrize("n_classes", [pytest.param(2, marks=pytest.mark.slow), 3])
-@pytest.mark.parametrize("n_references", ["auto", pytest.param(40, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("n_references", [pytest.param("auto", marks=pytest.mark.slow), 40])
 def test_a_rare_class_is_not_lost(monkeypatch, n_classes, n_references):
     monkeypatch.setattr(limits, "MOST_ROWS", 1)
     monkeypatch.setattr(limits, "SAMPLE_ROWS", 3000)

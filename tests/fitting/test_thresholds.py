@@ -75,6 +75,7 @@ def test_a_jump_stays_sharp(rules, tmp_path):
 
 
 @compiled
+@pytest.mark.slow
 def test_a_step_is_no_range_for_later_batches():
     model = ml.MLMRegressor().fit(*surcharge(2000))
     with warnings.catch_warnings():

@@ -116,6 +116,7 @@ def test_a_dip_does_not_move_the_forecast(rng, start, most):
     assert np.abs(guess / y[60:] - 1).mean() < most
 
 
+@pytest.mark.slow
 def test_the_summary_knows_that_a_level_wanders():
     X, ratios = pd.DataFrame({"day": pd.date_range("2020", periods=750)}), []
     for seed in range(12):  # one walk's ratio is uncertain by a factor of two

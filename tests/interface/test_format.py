@@ -55,7 +55,13 @@ TARGETS = {
 @pytest.mark.parametrize(
     ("model", "target", "n_rows", "records"),
     [
-        (minlearn.MLMRegressor(), "real", 5000, "learned local table lookup trend identity"),
+        pytest.param(
+            minlearn.MLMRegressor(),
+            "real",
+            5000,
+            "learned local table lookup trend identity",
+            marks=pytest.mark.slow,
+        ),
         (minlearn.MLMRegressor(), "skewed", 400, "box-cox trend"),
         (minlearn.MLMRegressor(), "counts", 400, "log"),
         (minlearn.MLMRegressor(), "wild", 400, "offset"),

@@ -347,6 +347,7 @@ def test_a_share_stays_a_share(Model, top):
 
 @compiled
 @BOTH
+@pytest.mark.slow
 def test_noise_is_not_claimed_as_skill(Model):
     tables = (np.random.default_rng(seed).normal(size=(40, 7)) for seed in range(40))
     pairs = ((Model().fit(t[:, 1:], t[:, 0]).loo_predictions_, t[:, 0]) for t in tables)

@@ -32,9 +32,10 @@ EXCUSED = {
     ml.LapRLSRegressor: "repeated rows change the automatic graph",
     ml.LapRLSClassifier: "repeated rows change the automatic graph",
 }
+QUICK = ml.MLMRegressor, ml.KMeans
 
 
-@each([pytest.param(M, marks=pytest.mark.slow) if "RLS" in M.__name__ else M for M in ESTIMATORS])
+@each([M if M in QUICK else pytest.param(M, marks=pytest.mark.slow) for M in ESTIMATORS])
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_check_estimator(Model):
     names = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
