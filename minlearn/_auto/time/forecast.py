@@ -33,7 +33,7 @@ _POWER_DOUBT = 0.1  # a backtest spans few sizes, so the middle power stands unl
 _SHAPES = np.array([[0.8, 0.2], [0.2, 0.8]])  # of the variance: on leaving the data, and each step
 _MULTIPLES = 2.0 ** np.arange(-3.5, 2, 0.25)  # of the mean squared error, that are tried
 _Z = 1.645  # deviations in half of a 90% interval
-_CAUTION = 1.3  # the weights and the widths were chosen on the errors that they are judged by
+_CAUTION = 1.25  # the weights and the widths were chosen on the errors that they are judged by
 _UNEXPLAINED = 0.5  # of a series' wandering, which other columns may no longer account for
 
 
