@@ -112,7 +112,7 @@ def claim(name, most, seed):
 
 def claims():
     header("Tables", "Training rows", "Claimed loss ÷ test loss", "90% covers")
-    for most, n_splits in ((250, 8), (SMALL_ROWS, 3)):
+    for most, n_splits in ((250, 24), (SMALL_ROWS, 3)):  # small samples vary far more
         for label, names in (("Regression", r_tables.REGRESSION), ("Classes", r_tables.CLASSES)):
             found = [[claim(name, most, seed) for seed in range(n_splits)] for name in names]
             claimed, true, covered = np.mean(found, axis=1).T
