@@ -23,6 +23,7 @@ from .._model.stacking import Prior, stack
 from .._model.terms import Stage
 from .._numerics import Array, linalg
 from .._warnings import warn
+from .time.trend import Trend
 
 _CONTRADICTION = 4.0  # standard errors
 _DISTANCE_WEIGHT = Prior(0.7, 0.1)  # of the fit to the residuals
@@ -117,6 +118,18 @@ class Constraints:
         """Return the settings for fitting residuals on the columns that have no rule."""
         kinds = np.where(self.signs, "excluded", settings.kinds)
         return replace(settings, link=Identity(), kinds=kinds, outputs=None)
+
+    def obeying(self, trend: Trend) -> Trend:
+        """Leave a trend along a ruled time only the drifts that go its way, and no seasons."""
+        sign = self.signs[trend.column]
+        if not sign:
+            return trend
+        return replace(
+            trend,
+            drifts=np.where(sign * trend.drifts < 0, 0.0, trend.drifts),
+            offsets=np.zeros((len(trend.offsets), 1)),
+            baseline_weights=np.zeros_like(trend.baseline_weights),
+        )
 
     @staticmethod
     def residual_rows(rows: TrainingSet, link: Link, additive: Stage) -> TrainingSet:

@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
-from typing import NamedTuple
 
 import numpy as np
 
-from .._data.folds import CVPlan
 from .._data.sample import Sample
 from .._kernel import bandwidth
 from .._kernel.pipeline import KernelFit, set_up, solve
@@ -21,19 +19,11 @@ from .._model.terms import Stage
 from .._model.training import NeighborIndex
 from .._numerics import Array, threads
 from .cross_fitting import FEW_ROWS, Folds
-from .local import fitting as local
 from .metric import learning
 from .metric.learning import FittedMetric
 from .metric.training import MetricTrainingSet
 
 _FEWEST_ROWS = 6  # that leave enough for a search, without a fold
-
-
-class Distances(NamedTuple):
-    """The global fit, and any local corrections to it at their weight."""
-
-    fitted: KernelFit
-    corrections: Stage | None = None
 
 
 def _searches_anew(settings: Settings, sample: Sample) -> bool:
@@ -61,30 +51,25 @@ def is_cross_fitted(settings: Settings, sample: Sample) -> bool:
 
 def fit(
     rows: TrainingSet, settings: Settings, folds: Folds, metrics: list[FittedMetric],
-    is_local: bool, rng: np.random.Generator,
-) -> Distances:  # fmt: skip
+    rng: np.random.Generator,
+) -> KernelFit:  # fmt: skip
     """Fit under the last metric, with each fold's out-of-fold scores from its own."""
     metric = metrics[-1]
     problem, chosen = set_up(rows, settings, metric.features, metric.kernel, rng)
     alphas = settings.alphas.around(metric.alpha)
-    is_settled = metric.is_noisy and len(metrics) > 1 and not (is_local or alphas.values)
-    if is_local:
-        problem, alphas = local.global_stage(problem, alphas, folds)
-    elif is_settled:  # so the folds need not wait for this solve, and it need leave out no rows
+    is_settled = metric.is_noisy and len(metrics) > 1 and not alphas.values
+    if is_settled:  # so the folds need not wait for this solve, and it need leave out no rows
         alphas = Alphas((metric.alpha or 0.0,))
         problem = replace(problem, most_held_out=1)
     whole = cache(partial(solve, rows, settings, problem, alphas, chosen))
-    best = np.unique(alphas.values if is_settled else whole().alphas)
+    best = alphas.values if is_settled else whole().alphas
     has_class_centers = settings.references.per_class and not problem.exact
     searches_anew = _searches_anew(settings, rows.sample) and rows.sample.is_full_data
 
     def again(own: FittedMetric, held: Array) -> KernelFit:
         """Keep the width, and any references that no label chose. ``alpha`` follows the noise."""
         kernel = problem.basis.kernel if settings.kernel else own.kernel
-        ratio = 1.0
-        if own.alpha and metric.alpha and not settings.alphas.values:
-            ratio = own.alpha / metric.alpha
-        own_alphas = Alphas(tuple(ratio * best))
+        own_alphas = (metric if settings.alphas.values else own).alphas_like(metric, best)
         sample = problem.sample
         if searches_anew and not held.all():
             kernel, own_alphas = _searched_without(held, problem, settings)
@@ -96,33 +81,19 @@ def fit(
                 settings.references, len(problem.Z), trial.basis, rows.data, seen, own_rng
             )
             trial = trial.with_references(centers)
-        if not is_local:  # the last rows are the cheapest to leave out
-            is_held = np.bincount(sample.inverse, held) > 0
-            last = sample[np.argsort(is_held, kind="stable")]
-            trial = replace(trial, sample=replace(last, is_full_data=sample.is_full_data))
-            trial = trial.with_references(last) if problem.exact else trial
-            if sample.groups is None:
-                trial = replace(trial, most_held_out=is_held.sum())
+        is_held = np.bincount(sample.inverse, held) > 0
+        last = sample[np.argsort(is_held, kind="stable")]  # those are the cheapest to leave out
+        trial = replace(trial, sample=replace(last, is_full_data=sample.is_full_data))
+        trial = trial.with_references(last) if problem.exact else trial
+        if sample.groups is None:
+            trial = replace(trial, most_held_out=is_held.sum())
         return solve(rows, settings, trial, own_alphas, {})
 
     of_folds = metrics[:-1] or metrics * len(folds.held) * (has_class_centers or searches_anew)
     pairs = zip(of_folds, folds.held, strict=False)
     jobs: list[Callable[[], KernelFit]] = [*(partial(again, *pair) for pair in pairs), whole]
     fits = threads.parallel_map(lambda job: job(), jobs)
-    stage = folds.masked(folds.merged(each.stage for each in fits))
-    fitted = whole()._replace(stage=stage)
-    if not is_local:
-        return Distances(fitted)
-    neighbors = NeighborIndex.of(problem.basis, CVPlan.of(problem.sample).units)
-    fitted = fitted._replace(neighbors=neighbors)
-    found = [
-        local.correct(each, own, seen, rows.seed)
-        for each, own, seen in zip(fits, metrics, folds.seen, strict=True)
-    ]
-    if not found[-1]:
-        return Distances(fitted)
-    corrections = folds.merged(each or found[-1] * 0.0 for each in found)
-    return Distances(fitted, local.weighed(corrections, stage, problem.sample, problem.unit))
+    return whole()._replace(stage=folds.masked(folds.merged(each.stage for each in fits)))
 
 
 def for_neighbors(

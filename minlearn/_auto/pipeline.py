@@ -13,6 +13,7 @@ from .._model.terms import Stage
 from .._numerics import threads
 from . import distances, frequencies, outliers, skew, thresholds
 from .additive import fitting as additive
+from .additive.model import contradicted
 from .constraints import Constraints
 from .cross_fitting import Folds
 from .local import fitting as local
@@ -58,9 +59,6 @@ def fit_automatic(
     at_least = most_rows if needs_additive(constraints, loss) else local_rows
     rows = TrainingSet.draw(far.muted(data) if far else data, settings, rng, at_least)
     sample = rows.sample
-    is_local = bool(local_rows) and len(sample) > local.EXACT_ROWS
-    if is_local:
-        rows = local.with_few_references(rows)
 
     # 2. Decide what to learn, and which rows each choice must not see.
     settings = learning.with_scaling(settings, sample)
@@ -113,11 +111,11 @@ def fit_automatic(
 
     # 6. Fit the distances to the references, and correct that locally where those were few.
     corrections = None
-    if has_distances:
-        with threads.one_blas_thread(bool(local_rows)):  # its solves are then all small
-            fitted, corrections = distances.fit(
-                kernel_rows, kernel_settings, folds, metrics, is_local, rng
-            )
+    with threads.one_blas_thread(bool(local_rows)):  # its solves are then all small
+        if has_distances and local_rows and len(sample) > local.EXACT_ROWS:
+            fitted, corrections = local.fit(kernel_rows, kernel_settings, folds, metrics, rng)
+        elif has_distances:
+            fitted = distances.fit(kernel_rows, kernel_settings, folds, metrics, rng)
     if constraints.any:
         fitted = fitted if has_distances else similarity
         fitted = fitted._replace(neighbors=similarity.neighbors, noise=similarity.noise)
@@ -144,12 +142,13 @@ def fit_automatic(
     if settings.time is not None:
         with threads.one_blas_thread():
             model = backtest.with_trends(
-                result.model, sample, settings.time, settings.kinds, constraints.signs
-            )
+                result.model, sample, settings.time, settings.kinds, constraints.signs == 0,
+                constraints.obeying,
+            )  # fmt: skip
         result = result._replace(model=model)
     result = far.restored(result, data) if far else result
     if constraints.any:
-        constraints.warn_of(additive.contradicted(additive_model()))
+        constraints.warn_of(contradicted(additive_model()))
     if folds.judged.all() or len(data) > limits.MOST_SEARCH_ROWS:
         return result
     own_copy = data[np.arange(len(data))]

@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 import minlearn as ml
 from minlearn._auto.additive.target_encoding import TargetEncoding, level_keys, level_means
-from minlearn._auto.local import experts, second_distance
+from minlearn._auto.local import experts
 from minlearn._auto.local.fitting import EXACT_ROWS
+from minlearn._auto.metric import second_distance
 from minlearn._auto.metric.distance import LearnedDistance
 from minlearn._auto.metric.likelihood import MetricRows
 from minlearn._data import limits, sampling

@@ -6,11 +6,10 @@ the rest.
 """
 
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
-from ..._data import encoding, limits
+from ..._data import limits
 from ..._data.data import Data
 from ..._data.features import Features
 from ..._data.sample import Sample
@@ -22,9 +21,7 @@ from ..._model.terms import Stage
 from ..._numerics import Array
 from ..constraints import Constraints
 from ..cross_fitting import Folds
-from ..thresholds import is_among
 from . import target_encoding
-from .model import AdditiveModel
 from .problem import AdditiveProblem
 
 _MOST_CLASSES = 20  # each costs a fit
@@ -49,46 +46,28 @@ def link_for(link: Link, is_poisson: bool) -> Link:
     return Log(base=link) if is_poisson else link.with_bias()
 
 
-def encode(sample: Sample, kinds: Array, used: Array, signs: Array) -> Features:
-    """Encode the columns that are `used` or ruled. A ruled date has no cycles."""
-    ruled = signs != 0
-    kinds = np.where(ruled & (kinds == "date"), "number", kinds)
-    features = encoding.encode(sample, kinds, "robust", codes=True)
-    chosen = np.flatnonzero((used | ruled)[features.source])
-    return features[chosen if len(chosen) else np.arange(1)]  # the intercept's axis reads one
-
-
 def fit(
     sample: Sample, link: Link, kinds: Array, rules: Constraints, folds: Folds,
     used: list[Array], jumps: list[Features],
 ) -> Stage:  # fmt: skip
     """Fit the tables and the target encodings, on the scores that suit the link's loss."""
-    own = encode(sample, kinds, used[-1], rules.signs)
     few_classes = link.is_regression or sample.Y.shape[1] <= limits.FEW_CLASSES
     pairs = rules.interactions == "pairwise" or (few_classes and not rules.interactions)
-    problem = AdditiveProblem.of(sample, link, own + jumps[-1], rules)
+    problem = AdditiveProblem.of(sample, link, kinds, used[-1], jumps[-1], rules)
     plan = problem.plan
     folds = folds.of_units(sample, plan.units)
-    stages = []
-    for seen, columns, found in zip(folds.seen, used, jumps, strict=True):
-        allowed = np.r_[(columns | (rules.signs != 0))[own.source], is_among(jumps[-1], found)]
-        stages.append(Stage.of(*problem.fit(seen, allowed, pairs)))
-    stage = folds.merged(stages)
+    choices = zip(folds.seen, used, jumps, strict=True)
+    stage = folds.merged(Stage.of(*problem.fit(*each, pairs)) for each in choices)
     oof = stage.oof
     stage = replace(stage, oof=oof * problem.unit + problem.center)
     if pairs or rules.interactions:
         response, curvature = link.loss.working_response(problem.Y, oof)
-        free = np.unique(own.source[rules.signs[own.source] == 0])
+        free = problem.free_columns
         weights = problem.weights * curvature
         residuals = response - oof
         stage += target_encoding.fit(plan, residuals, weights, folds, free, pairs, problem.unit)
     stage = replace(stage, oof=plan.by_row(stage.oof, sample))
     return stage.moved(0 if link.loss.is_quadratic else link.response(sample.Y[:1]).shape[1])
-
-
-def contradicted(stage: Stage) -> tuple[int, ...]:
-    """Return the ruled columns that the data ran against, in a stage that `fit` gave."""
-    return cast(AdditiveModel, stage.terms[0].term).contradicted
 
 
 def blend(distances: Stage, additive: Stage, link: Link, sample: Sample) -> Stage:

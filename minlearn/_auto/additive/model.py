@@ -1,6 +1,7 @@
 """The additive model as a term: what it predicts, and what it learns from a further batch."""
 
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ..._model.gam import GAMPenalty, GAMRows, IRLSStep, towards
 from ..._model.losses import LOSSES, SQUARED_ERROR, Loss
 from ..._model.paths import Paths
 from ..._model.tables import GAMBasis
-from ..._model.terms import Batch, CommonTest, Term
+from ..._model.terms import Batch, CommonTest, Stage, Term
 from ..._numerics import Array, threads
 from ..._numerics.memory import spans
 from ..._records import record
@@ -129,6 +130,11 @@ class AdditiveModel(Term):
             rows = GAMRows(held_positions, response, batch.held.removed * curvature)
             oof.append(replace(step, rows=rows).out_of_fold(fitted, 1.0, None))
         return replace(self, values=np.hstack(values)), np.hstack(oof)
+
+
+def contradicted(stage: Stage) -> tuple[int, ...]:
+    """Return the ruled columns that the data ran against, in the additive model's stage."""
+    return cast(AdditiveModel, stage.terms[0].term).contradicted
 
 
 def solves(loss: Loss, n_outputs: int) -> list[slice]:

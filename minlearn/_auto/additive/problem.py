@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..._data import sampling
+from ..._data import encoding, sampling
 from ..._data.features import ASINH, CODE, NUMBER, Features, moments
 from ..._data.folds import CVPlan, capped
 from ..._data.sample import Sample
@@ -15,6 +15,7 @@ from ..._model.tables import GAMBasis, Knots
 from ..._numerics import Array, threads
 from .. import constraints
 from ..constraints import Constraints
+from ..thresholds import is_among
 from . import interactions
 from .model import AdditiveModel, solves
 
@@ -41,16 +42,21 @@ class AdditiveProblem:
     weights: Array  # they count observations
     row_weight: float  # that counts as one
     features: Features
+    jumps: Features  # the last of those
     V: Array  # their values
+    ruled: Array  # whether each column has a monotone rule
     signs: Array  # of each feature's monotone rule
     axes: list[Knots]  # for each feature
     _sides: dict[int, Knots] = field(default_factory=dict)
 
     @classmethod
     def of(
-        cls, sample: Sample, link: Link, features: Features, rules: Constraints
-    ) -> "AdditiveProblem":
-        """Take every unit of a sample, and lay the knots."""
+        cls, sample: Sample, link: Link, kinds: Array, used: Array, jumps: Features,
+        rules: Constraints,
+    ) -> "AdditiveProblem":  # fmt: skip
+        """Take every unit of a sample, and lay knots along the `used` columns and the jumps."""
+        ruled = rules.signs != 0
+        features = _encode(sample, kinds, used, ruled) + jumps
         plan = CVPlan.of(sample)
         Y = plan.units.mean(link.loss_response)
         weights = plan.units.weights
@@ -73,10 +79,22 @@ class AdditiveProblem:
             np.r_[rare, V[-_FIRST_ROWS:]], features.kind == CODE, signs != 0, most_levels
         )
         Y = (Y - center) / unit
-        return cls(plan, link.loss, Y, center, unit, weights / one, one, features, V, signs, axes)
+        return cls(
+            plan, link.loss, Y, center, unit, weights / one, one, features, jumps, V, ruled, signs,
+            axes,
+        )  # fmt: skip
 
-    def fit(self, seen: Array, allowed: Array, pairs: bool) -> tuple[AdditiveModel, Array]:
-        """Return tables for the `allowed` features, and their standardised out-of-fold values."""
+    @property
+    def free_columns(self) -> Array:
+        """The columns that other terms may read too, since they have no rule."""
+        return np.setdiff1d(self.features.source, np.flatnonzero(self.ruled))
+
+    def fit(
+        self, seen: Array, used: Array, jumps: Features, pairs: bool
+    ) -> tuple[AdditiveModel, Array]:
+        """Return tables for a fold's columns and jumps, and their standardised held-out values."""
+        allowed = (used | self.ruled)[self.features.source]
+        allowed[len(allowed) - len(self.jumps.source) :] = is_among(self.jumps, jumps)
         V = self.V
         few = np.flatnonzero(seen)[-_FIRST_ROWS:]
         basis = GAMBasis.of([self.axes[j] for j in np.flatnonzero(allowed)])
@@ -138,6 +156,14 @@ class AdditiveProblem:
             return fit_gam(penalty, self.loss, own, scores[:, part], known[:, k], rounds, seen)
 
         return threads.parallel_map(solve, enumerate(solves(self.loss, len(self.unit))))
+
+
+def _encode(sample: Sample, kinds: Array, used: Array, ruled: Array) -> Features:
+    """Encode the columns that are `used` or `ruled`. A ruled date has no cycles."""
+    kinds = np.where(ruled & (kinds == "date"), "number", kinds)
+    features = encoding.encode(sample, kinds, "robust", codes=True)
+    chosen = np.flatnonzero((used | ruled)[features.source])
+    return features[chosen if len(chosen) else np.arange(1)]  # the intercept's axis reads one
 
 
 def _lay_knots(V: Array, is_code: Array, ruled: Array, most_levels: int) -> list[Knots]:

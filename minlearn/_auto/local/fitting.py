@@ -4,6 +4,9 @@ More references cost their square, and still lose the fine detail. So the global
 its residuals are fitted exactly in the leaves of a few random trees, under a second distance.
 Leaves are independent, so the cost is linear in the rows, and out-of-fold predictions stay in
 closed form. The corrections are kept only if they clearly help on held-out rows.
+
+The second distance gets a first round on small leaves, which is cheap, and shows whether the
+residuals hold any detail. Only where they hold much does a round on full leaves follow.
 """
 
 from dataclasses import replace
@@ -15,28 +18,30 @@ from ..._data import limits
 from ..._data.data import Data, map_rows
 from ..._data.folds import CVPlan, capped
 from ..._data.sample import Sample
-from ..._kernel.pipeline import KernelFit
+from ..._kernel.pipeline import KernelFit, set_up, solve
 from ..._kernel.problem import RidgeProblem
 from ..._kernel.settings import Settings, TrainingSet
 from ..._kernel.tuning import Alphas
+from ..._model.basis import Basis
 from ..._model.calibration import OutOfFold
 from ..._model.links import Link
 from ..._model.losses import SQUARED_ERROR
 from ..._model.stacking import Prior, is_clear_gain, stack
 from ..._model.terms import Stage
-from ..._numerics import Array, splines
+from ..._model.training import NeighborIndex
+from ..._numerics import Array, splines, threads
 from ..._numerics.forest import Forest
 from ..._numerics.memory import check_memory
 from ..cross_fitting import Folds
+from ..metric import second_distance
 from ..metric.distance import LearnedDistance
 from ..metric.learning import FittedMetric
 from ..metric.likelihood import MetricRows
-from . import second_distance
 from .experts import solve_leaves
-from .second_distance import LEAF_ROWS
 
 EXACT_ROWS = 2400  # above this, a global fit with local ones is quicker
 GLOBAL_REFERENCES = 350  # the leaves supply the detail that more would
+LEAF_ROWS = 320  # a leaf's cost for each row grows with the square of this
 # Where leaves explain little of the residuals, and where they explain a `_LARGE_GAIN`.
 _TREES = 2, 4  # their blend hides the seams between leaves
 _LARGE_GAIN = 0.03
@@ -57,13 +62,35 @@ def most_rows(data: Data, settings: Settings) -> int:
     return limits.rows_in_memory(data.X.shape[1])
 
 
-def with_few_references(rows: TrainingSet) -> TrainingSet:
-    """Just past the exact route more references are cheap, and leave no step in accuracy."""
+def fit(
+    rows: TrainingSet, settings: Settings, folds: Folds, metrics: list[FittedMetric],
+    rng: np.random.Generator,
+) -> tuple[KernelFit, Stage | None]:  # fmt: skip
+    """Return the global fit, and any corrections to it at their weight."""
+    *of_folds, metric = metrics
+    # Just past the exact route more references are cheap, and leave no step in accuracy.
     count = max(GLOBAL_REFERENCES, EXACT_ROWS**2 // (2 * len(rows.sample)))
-    return replace(rows, n_references=count)
+    rows = replace(rows, n_references=count)
+    problem, chosen = set_up(rows, settings, metric.features, metric.kernel, rng)
+    problem, alphas = _global_stage(problem, settings.alphas.around(metric.alpha), folds)
+    whole = solve(rows, settings, problem, alphas, chosen)
+
+    def again(own: FittedMetric) -> KernelFit:
+        trial = replace(problem, basis=Basis(own.features, own.kernel, problem.basis.rows))
+        return solve(rows, settings, trial, own.alphas_like(metric, whole.alphas), {})
+
+    fits = [*threads.parallel_map(again, of_folds), whole]
+    stage = folds.masked(folds.merged(each.stage for each in fits))
+    neighbors = NeighborIndex.of(problem.basis, CVPlan.of(problem.sample).units)
+    fitted = whole._replace(stage=stage, neighbors=neighbors)
+    found = [correct(*each, rows.seed) for each in zip(fits, metrics, folds.seen, strict=True)]
+    if not found[-1]:
+        return fitted, None
+    corrections = folds.merged(each or found[-1] * 0.0 for each in found)
+    return fitted, _weighed(corrections, stage, problem.sample, problem.unit)
 
 
-def global_stage(
+def _global_stage(
     problem: RidgeProblem, alphas: Alphas, folds: Folds
 ) -> tuple[RidgeProblem, Alphas]:
     """Set the global fit's ``alpha``. It is searched for only if it must cover groups' effects.
@@ -109,7 +136,7 @@ def correct(fitted: KernelFit, metric: FittedMetric, seen: Array, seed: int) -> 
         scaled = scaled.taking(at)
         start = second_distance.first_guess(scaled.Z, distance, basis.features.source)
         params = second_distance.learned(scaled, start, LEAF_ROWS // 2, seed + 1)
-        promise = second_distance.promise(scaled, params, seed + 2)
+        promise = second_distance.promise(scaled, params, LEAF_ROWS, seed + 2)
         if len(rows) > _SURE_ROWS:
             if not promise:
                 return None
@@ -133,7 +160,7 @@ def correct(fitted: KernelFit, metric: FittedMetric, seen: Array, seed: int) -> 
     return Stage.of(experts, oof)
 
 
-def weighed(corrections: Stage, distances: Stage, sample: Sample, unit: Array) -> Stage:
+def _weighed(corrections: Stage, distances: Stage, sample: Sample, unit: Array) -> Stage:
     """Give the corrections their weight in the least-squares fit."""
     index, Y, weights = OutOfFold.of(sample, distances.oof)
     left = (Y - distances.oof[index]) / unit

@@ -19,6 +19,7 @@ from ..._data.features import Features, reciprocal
 from ..._data.sample import Sample, differs
 from ..._kernel.kernels import EUCLIDEAN
 from ..._kernel.settings import Settings, TrainingSet
+from ..._kernel.tuning import Alphas
 from ..._model.basis import Kernel
 from ..._model.links import Link
 from ..._model.stacking import Gain, gain
@@ -55,6 +56,11 @@ class FittedMetric(NamedTuple):
     kernel: Kernel
     alpha: float | None = None
     is_noisy: bool = False  # so that no search would find a better ``alpha``
+
+    def alphas_like(self, other: "FittedMetric", alphas: Sequence[float]) -> Alphas:
+        """Carry over the values of ``alpha`` that suit another metric, by the ratio of noises."""
+        ratio = self.alpha / other.alpha if self.alpha and other.alpha else 1.0
+        return Alphas(tuple(ratio * np.unique(alphas)))
 
 
 def with_scaling(settings: Settings, sample: Sample) -> Settings:

@@ -21,8 +21,8 @@ from ..._numerics import Array, linalg, splines, threads
 from ..additive.target_encoding import level_keys
 from . import slopes
 from .columns import FEWEST_TIMES, find_series
-from .forecast import Backtest, TimedRows, fit_trend
-from .trend import Trend
+from .forecast import Backtest, Restriction, TimedRows, fit_trends
+from .trend import Trend, count_seasons
 
 _ORIGINS = 0.82, 0.66  # the fractions of the times that each backtest is fitted to
 _BACKTEST_ROWS = 1200
@@ -31,8 +31,13 @@ _CLOCK = 0.95  # a column so well correlated with the time, such as an ID, tells
 _SAME_CALENDAR = 1461 * 7 * DAY  # after so long, dates fall on the same weekdays
 
 
-def with_trends(model: Model, sample: Sample, column: int, kinds: Array, signs: Array) -> Model:
-    """Add a trend for each target, unless there are too few times. None goes against its sign."""
+def with_trends(
+    model: Model, sample: Sample, column: int, kinds: Array, free: Array, allowed: Restriction
+) -> Model:
+    """Add a trend for each target, as far as it is `allowed`, unless there are too few times.
+
+    Only the `free` columns may tell series apart.
+    """
     times = sample.X[:, column]
     dated = np.flatnonzero(~np.isnan(times))
     first, last = robust_range(np.sort(times[dated])) if len(dated) else (0, 0)
@@ -42,7 +47,7 @@ def with_trends(model: Model, sample: Sample, column: int, kinds: Array, signs: 
         return model
     dated = dated[sorted_order(np.c_[times[dated], sample.X[dated]])]
     X = sample.X[dated]
-    source = find_series(X, times[dated], kinds, (signs == 0) & (np.arange(len(kinds)) != column))
+    source = find_series(X, times[dated], kinds, free & (np.arange(len(kinds)) != column))
     keys = np.empty(0)
     series = np.zeros(len(X), dtype=np.intp)
     if len(source):
@@ -50,14 +55,8 @@ def with_trends(model: Model, sample: Sample, column: int, kinds: Array, signs: 
     rows = TimedRows(X, sample.mean()[dated], capped(sample.weights[dated]), times[dated], series)
 
     is_date = kinds[column] == "date"
-    spacing = np.median(np.diff(distinct_times))
-    n_seasons = 1 if not is_date or signs[column] or spacing > 100 * DAY else 12
-    n_seasons = 372 if n_seasons > 1 and spacing < 2 * DAY else n_seasons
     empty = Trend.level(column, np.sort(times[~np.isnan(times)]), is_date)
-    empty = replace(
-        empty, first=-np.inf, source=source, keys=keys, offsets=np.zeros((1, n_seasons))
-    )
-
+    empty = allowed(empty.by_series(source, keys, count_seasons(distinct_times, is_date)))
     some = rows.thinned(_BACKTEST_ROWS)
     clocks = _clocks(some, kinds)
     ends = distinct_times[[max(int(origin * len(distinct_times)), 2) - 1 for origin in _ORIGINS]]
@@ -70,11 +69,8 @@ def with_trends(model: Model, sample: Sample, column: int, kinds: Array, signs: 
         return model
     rows = rows if len(keys) else rows.thinned(_HISTORY_ROWS)
     flat = map_rows(model.predict, _afterwards(rows, clocks, kinds == "date"), 512)
-    trends = [
-        fit_trend(replace(empty, target=target), rows, flat, backtests, is_date, signs[column])
-        for target in range(rows.Y.shape[1])
-    ]
-    trends += [replace(each, last=np.inf) for each in slopes.fit(model, sample, column, is_date)]
+    trends = fit_trends(empty, rows, flat, backtests, is_date, allowed)
+    trends += slopes.before(model, sample, column, is_date)
     for other in np.setdiff1d(np.flatnonzero(kinds == "date"), [column, *clocks]).tolist():
         trends += slopes.fit(model, sample, other)
     return replace(model, terms=model.terms + tuple(WeightedTerm(t, np.empty(0)) for t in trends))

@@ -6,6 +6,7 @@ last state is not to be trusted, as after a dip that it has taken for a season.
 """
 
 import itertools
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ from ..._numerics import Array
 from . import drift
 from .drift import History, Movement, Scale
 from .trend import DRIFT_CHANGE, Trend
+
+Restriction = Callable[[Trend], Trend]  # takes out of a trend what it may not have
 
 _SHARED_DRIFT = Prior(1.0, 0.15)  # it has been tested already, on the whole history
 _OWN_DRIFT = Prior(0.3, 0.3)  # what sets a real series apart seldom lasts
@@ -74,20 +77,32 @@ class Backtest(NamedTuple):
     predicted: Array
 
 
-def fit_trend(
-    trend: Trend, rows: TimedRows, flat: Array, backtests: list[Backtest], is_date: bool, sign: int
-) -> Trend:
+def fit_trends(
+    empty: Trend, rows: TimedRows, flat: Array, backtests: list[Backtest], is_date: bool,
+    allowed: Restriction,
+) -> list[Trend]:  # fmt: skip
+    """Fill in an `empty` trend for each target."""
+    return [
+        _fit(replace(empty, target=target), rows, flat, backtests, is_date, allowed)
+        for target in range(rows.Y.shape[1])
+    ]
+
+
+def _fit(
+    trend: Trend, rows: TimedRows, flat: Array, backtests: list[Backtest], is_date: bool,
+    allowed: Restriction,
+) -> Trend:  # fmt: skip
     """Weigh the parts of one target's forecast by the backtests, and fit its errors."""
     target = trend.target
     trend = replace(trend, relative=bool(rows.Y[:, target].min() >= 0))
-    final = _Forecast.of(trend, rows, flat, is_date, sign)
-    tested = [_Forecast.of(trend, each.earlier, each.flat, is_date, sign) for each in backtests]
+    final = _Forecast.of(trend, rows, flat, is_date)
+    tested = [_Forecast.of(trend, each.earlier, each.flat, is_date) for each in backtests]
     later = TimedRows(*map(np.concatenate, zip(*(each.later for each in backtests), strict=True)))
     y = later.Y[:, target]
 
     def forecasts(weights: Array) -> Array:
         pairs = zip(tested, backtests, strict=True)
-        found = [f.trend(weights).extrapolate(b.later.X, b.predicted) for f, b in pairs]
+        found = [allowed(f.trend(weights)).extrapolate(b.later.X, b.predicted) for f, b in pairs]
         return np.vstack(found)[:, target]
 
     # The shared drift, then each series' own, and then the baseline beside the model.
@@ -97,8 +112,8 @@ def fit_trend(
         base = forecasts(weights)
         change = forecasts(weights + np.eye(3)[k]) - base
         weights[k] = _weight(y, later, base, change, prior, trend.relative)
-    weights[2] = min(weights[2], _MOST_BASELINE) * (not sign)
-    trend = final.trend(weights)
+    weights[2] = min(weights[2], _MOST_BASELINE)
+    trend = allowed(final.trend(weights))
     means = forecasts(weights)
     steps = np.hstack([b.later.times - b.earlier.times.max() for b in backtests]) / trend.span
     latest = backtests[-1]
@@ -125,21 +140,16 @@ class _Forecast(NamedTuple):
     of_model: Movement
     of_baseline: Movement
     starts: Array  # (series,) of the baseline
-    sign: int
 
     @classmethod
-    def of(
-        cls, trend: Trend, rows: TimedRows, flat: Array, is_date: bool, sign: int
-    ) -> "_Forecast":
+    def of(cls, trend: Trend, rows: TimedRows, flat: Array, is_date: bool) -> "_Forecast":
         last = float(rows.times.max())
         n_series = max(len(trend.keys), 1)
         scale = Scale(n_series, trend.offsets.shape[1], trend.relative, last if is_date else None)
         history = rows.history(flat, trend.target)
         starts = drift.flat_baseline(history, scale)
         of_baseline = drift.measure(history._replace(flat=starts[rows.series]), scale)
-        return cls(
-            replace(trend, last=last), drift.measure(history, scale), of_baseline, starts, sign
-        )
+        return cls(replace(trend, last=last), drift.measure(history, scale), of_baseline, starts)
 
     @property
     def baseline_share(self) -> float:
@@ -172,11 +182,11 @@ class _Forecast(NamedTuple):
             baselines = (self.starts + theirs.level)[:, None] + theirs.seasons
         return replace(
             trend,
-            drifts=trend.span * np.where(self.sign * drifts < 0, 0.0, drifts),
-            offsets=np.pad(offsets, ((0, spare), (0, 0))) * (not self.sign),
+            drifts=trend.span * drifts,
+            offsets=np.pad(offsets, ((0, spare), (0, 0))),
             baseline_drifts=trend.span * (weights[0] * theirs.shared + weights[1] * theirs.own),
             baselines=baselines,
-            baseline_weights=weights[2] + (1 - weights[2]) * self.mistrust * (not self.sign),
+            baseline_weights=weights[2] + (1 - weights[2]) * self.mistrust,
         )
 
 

@@ -16,6 +16,11 @@ from .trend import DRIFT_CHANGE, HORIZON, Trend
 _ROWS = 64  # over which the partial dependence is averaged
 
 
+def before(model: Model, sample: Sample, column: int, is_date: bool) -> list[Trend]:
+    """Return trends that serve only the times before the first."""
+    return [replace(each, last=np.inf) for each in fit(model, sample, column, is_date)]
+
+
 def fit(model: Model, sample: Sample, column: int, is_date: bool = True) -> list[Trend]:
     """Return a trend for each target, unless the column's values are too few."""
     times = np.sort(sample.X[~np.isnan(sample.X[:, column]), column])

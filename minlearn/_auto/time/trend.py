@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..._data.encoding import robust_range
-from ..._data.features import YEAR, calendar_days
+from ..._data.features import DAY, YEAR, calendar_days
 from ..._model.terms import Batch, CommonTest, Term
 from ..._numerics import Array
 from ..._records import record
@@ -15,6 +15,14 @@ HORIZON = 0.25  # of the times; a backtest predicts so far, and it is one step o
 DRIFT_CHANGE = 0.3  # of a drift, by which it is likely to change
 
 _BEND = 0.5  # of a level; a fall goes on in a straight line until it has lost so much
+
+
+def count_seasons(rising: Array, is_date: bool) -> int:
+    """Return the number of `seasons` that suits these distinct times."""
+    spacing = np.median(np.diff(rising))
+    if not is_date or spacing > 100 * DAY:
+        return 1
+    return 372 if spacing < 2 * DAY else 12
 
 
 def seasons(times: Array, count: int) -> Array:
@@ -73,6 +81,11 @@ class Trend(Term):
             np.arange(0), np.empty(0), nothing[0], nothing, nothing[0], nothing, nothing, False,
             _BEND, 0.0, np.zeros(3),
         )  # fmt: skip
+
+    def by_series(self, source: Array, keys: Array, n_seasons: int) -> "Trend":
+        """Serve only later times, with a place for each of these series and seasons."""
+        offsets = np.zeros((1, n_seasons))
+        return replace(self, first=-np.inf, source=source, keys=keys, offsets=offsets)
 
     @property
     def columns(self) -> Array:

@@ -1,8 +1,4 @@
-"""The distance under which the leaves are grown and solved, learned on the global fit's residuals.
-
-A first round on small leaves is cheap, and shows whether the residuals hold any detail. Only where
-they hold much does a second round follow, on leaves of the full size.
-"""
+"""A second distance, learned on leaves of near rows for the residuals of a first fit."""
 
 import numpy as np
 
@@ -10,11 +6,10 @@ from ..._data.features import reciprocal
 from ..._model.stacking import gain
 from ..._numerics import Array, threads
 from ..._progress import showing_progress
-from ..metric.distance import LearnedDistance
-from ..metric.leaves import Leaves
-from ..metric.likelihood import MetricParams, MetricPrior, MetricRows, maximize
+from .distance import LearnedDistance
+from .leaves import Leaves
+from .likelihood import MetricParams, MetricPrior, MetricRows, maximize
 
-LEAF_ROWS = 320  # a leaf's cost for each row grows with the square of this
 _N_ITER = 11
 _LEAVES = 10  # in each step
 _TRIAL_LEAVES = 16
@@ -46,9 +41,9 @@ def learned(rows: MetricRows, params: MetricParams, leaf_rows: int, seed: int) -
     return maximize(feed, prior, _N_ITER).rounded()
 
 
-def promise(rows: MetricRows, params: MetricParams, seed: int) -> float:
+def promise(rows: MetricRows, params: MetricParams, leaf_rows: int, seed: int) -> float:
     """Return the fraction of their residuals that some leaves explain, or 0 if that is slight."""
-    blocks = Leaves(rows, LEAF_ROWS, _TRIAL_LEAVES * LEAF_ROWS, seed, always_near=True)(params)
+    blocks = Leaves(rows, leaf_rows, _TRIAL_LEAVES * leaf_rows, seed, always_near=True)(params)
     answers = np.vstack(threads.parallel_map(lambda block: block.left_out(params), blocks))
     Y = np.vstack([block.Y for block in blocks])
     Y, answers = np.tanh([Y, answers] * reciprocal(2 * Y.std(axis=0)))  # or a few rows would decide
