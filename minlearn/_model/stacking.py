@@ -102,7 +102,7 @@ def is_clear_gain(
     def exceeds(evidence: float, weights: Array) -> bool:
         values = weights * gains
         values /= np.abs(values).max(initial=0) or 1.0
-        return bool(values.sum() > evidence * np.linalg.norm(values - values.mean()))
+        return bool(values.sum() > evidence * values.std() * np.sqrt(len(values)))
 
     even = tempered(row_weights, (after - before) / np.sqrt(loss.variance(before)))
     is_expected = is_expected or exceeds(_EVIDENCE, even)

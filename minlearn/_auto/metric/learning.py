@@ -8,7 +8,6 @@ The model takes the folds' geometric mean, and refines that on all the rows.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -97,29 +96,11 @@ def learn(training: MetricTrainingSet, link: Link) -> list[FittedMetric]:
     rows = training.responding(link)
     folds = training.folds
     is_alone = len(folds) == 1
-    trial = _Trial(rows, [fold.held for fold in folds])
-
-    learned = threads.parallel_map(partial(_search, rows, is_alone), folds)
-    center = weight_prior(rows, training.features.source, training.settings.kernel is None).center
-    sizes = typical_differences(rows)
-    equal = [_equalized(params, center, sizes) for params in learned]
-    predictions = trial.predictions(learned)
-    trust = min(trial.gain(trial.predictions(equal), predictions).weight / _FULL_TRUST, 1.0)
-    if trust < 1:
-        pairs = zip(learned, equal, strict=True)
-        learned = [_geometric_mean(pair, [trust, 1 - trust]) for pair in pairs]
-        predictions = trial.predictions(learned)
-
+    learned, trust, explained, is_rotated = _tested(rows, training)
     jobs = [(rows.taking(~fold.held), params) for fold, params in zip(folds, learned, strict=True)]
-    is_rotated = False
-    if _can_rotate(rows, training.settings.kernel):
-        guesses = threads.parallel_map(rotation.first_guess, jobs)
-        rotated = trial.predictions(*zip(*guesses, strict=True))
-        is_rotated = trial.gain(predictions, rotated).fraction > _LEAST_GAIN[is_alone]
     if not is_alone:
         jobs.append((rows, _geometric_mean(learned, [1 / len(folds)] * len(folds))))
 
-    explained = trial.gain(trial.Y.mean(axis=0), predictions).fraction
     sources = training.features.source
     freedom = max(trust, _FULL_TRUST)
     unrotated = np.empty((len(sources), 0))
@@ -133,6 +114,50 @@ def learn(training: MetricTrainingSet, link: Link) -> list[FittedMetric]:
         found[-1] = _refined(*jobs[-1], sources, freedom, explained), unrotated
     is_noisy = training.settings.kernel is None and explained < _PRECISE
     return [_metric(training, *pair)._replace(is_noisy=is_noisy) for pair in found]
+
+
+class _Verdict(NamedTuple):
+    """The folds' weights, and what the rows that they left out say of them."""
+
+    learned: list[MetricParams]
+    trust: float  # the fraction of their departure from equal weights that is kept
+    explained: float  # of the targets' variance
+    is_rotated: bool  # whether a rotation is worth refining
+
+
+def _tested(rows: MetricRows, training: MetricTrainingSet) -> _Verdict:
+    """Search and test in one job for each fold, so that no core waits between the steps."""
+    folds = training.folds
+    is_alone = len(folds) == 1
+    kernel = training.settings.kernel
+    trial = _Trial(rows, [fold.held for fold in folds])
+    center = weight_prior(rows, training.features.source, kernel is None).center
+    sizes = typical_differences(rows)
+
+    def judged(k: int, params: MetricParams) -> tuple[MetricParams, Array, Array]:
+        """Return the weights, their predictions, and those with a rotation if there may be one."""
+        plain = trial.predictions(k, params)
+        if not _can_rotate(rows, kernel):
+            return params, plain, plain
+        guess = rotation.first_guess(rows.taking(~folds[k].held), params)
+        return params, plain, trial.predictions(k, *guess)
+
+    def searched(k: int) -> tuple[Array, MetricParams, Array, Array]:
+        params = _search(rows, is_alone, folds[k])
+        return trial.predictions(k, _equalized(params, center, sizes)), *judged(k, params)
+
+    def pulled(k: int) -> tuple[MetricParams, Array, Array]:
+        pair = learned[k], _equalized(learned[k], center, sizes)
+        return judged(k, _geometric_mean(pair, [trust, 1 - trust]))
+
+    each = range(len(folds))
+    equal, learned, plain, rotated = zip(*threads.parallel_map(searched, each), strict=True)
+    trust = min(trial.gain(equal, plain).weight / _FULL_TRUST, 1.0)
+    if trust < 1:
+        learned, plain, rotated = zip(*threads.parallel_map(pulled, each), strict=True)
+    explained = trial.gain([trial.Y.mean(axis=0)], plain).fraction
+    is_rotated = trial.gain(plain, rotated).fraction > _LEAST_GAIN[is_alone]
+    return _Verdict(list(learned), trust, explained, is_rotated)
 
 
 def roughly(training: MetricTrainingSet, link: Link) -> FittedMetric:
@@ -189,25 +214,20 @@ class _Trial:
         self.Y = rows.Y[index]
         self.weights = rows.weights[index]
 
-    def predictions(
-        self, params: Sequence[MetricParams], rotations: Sequence[Array] | None = None
-    ) -> Array:
-        """Return what each of those rows gets when it is left out of its block."""
+    def predictions(self, fold: int, params: MetricParams, A: Array | None = None) -> Array:
+        """Return what each of a fold's rows gets when it is left out of its block."""
+        params = params if A is None else rotation.appended(params, A.shape[1])
 
         def predict(job: tuple[int, Array, Array]) -> Array:
-            k, part, judged = job
+            _, part, judged = job
             rows = self.rows.taking(part)
-            weights = params[k]
-            if rotations:
-                rows = rotation.applied(rows, rotations[k])
-                weights = rotation.appended(weights, rotations[k].shape[1])
-            return rows.left_out(weights)[judged]
+            return (rows if A is None else rotation.applied(rows, A)).left_out(params)[judged]
 
-        return np.vstack(threads.parallel_map(predict, self.jobs))
+        return np.vstack(threads.parallel_map(predict, (j for j in self.jobs if j[0] == fold)))
 
-    def gain(self, before: Array, after: Array) -> Gain:
-        """Return what new predictions earn beside the old."""
-        return gain(self.Y, self.weights, before, after)
+    def gain(self, before: Sequence[Array], after: Sequence[Array]) -> Gain:
+        """Return what the folds' new predictions earn beside the old."""
+        return gain(self.Y, self.weights, np.vstack(before), np.vstack(after))
 
 
 def _equalized(params: MetricParams, center: MetricParams, sizes: Array) -> MetricParams:

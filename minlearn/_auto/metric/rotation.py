@@ -125,9 +125,8 @@ def _start(params: MetricParams, block: MetricRows) -> tuple[MetricParams, Array
     return params, A / spread if 0 < spread < 1 else A
 
 
-def first_guess(job: tuple[MetricRows, MetricParams]) -> tuple[MetricParams, Array]:
+def first_guess(rows: MetricRows, params: MetricParams) -> tuple[MetricParams, Array]:
     """Return weights and a rotation, cheaply, to tell whether one is worth refining."""
-    rows, params = job
     return _start(params, _halves(rows, _GUESSING_ROWS)[0])
 
 
