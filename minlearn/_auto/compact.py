@@ -80,6 +80,7 @@ def without_rare_names(schema: Schema, is_common: CommonTest) -> Schema:
 def compact(model: Model, schema: Schema, X: Array, n_centers: int | None) -> Model:
     """Return the compact model, given its `known_rows`."""
     training = model.training
+    await_error_bars = threads.submit(lambda: model.uncertainty and model.uncertainty.learn())
     is_common = common_levels(X)
     X = X.copy()
     closed = training.ranges.closed.copy()
@@ -127,6 +128,7 @@ def compact(model: Model, schema: Schema, X: Array, n_centers: int | None) -> Mo
     )
     training = replace(training, background=training.disguised(rows))
     small = replace(model, terms=tuple(terms), training=training)
+    await_error_bars()
     return _calibrated(small, model, rows, crosses(_CHECKED_ROWS))
 
 

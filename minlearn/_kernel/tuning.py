@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 from .._data import limits
 from .._data.folds import CVPlan
+from .._numerics import threads
 from .._progress import track
 from .exact import ExactSolver
 from .nystroem import NystroemSolver
@@ -57,21 +58,22 @@ class Search(Generic[Result]):
         """The least loss so far."""
         return self.losses.get(self.best, math.inf)
 
-    def visit(self, x: float) -> None:
-        """Try one point."""
-        self.losses[x], result = self._attempt(x)
-        if self.result is None or self.losses[x] < self.loss * _TIE:
-            self.best = x
-            self.result = result
+    def visit(self, *points: float) -> None:
+        """Try some points: side by side, if the cores are set aside for that."""
+        found = threads.parallel_map(self._attempt, points, threads.are_in_use())
+        for x, (loss, result) in zip(points, found, strict=True):
+            self.losses[x] = loss
+            if self.result is None or loss < self.loss * _TIE:
+                self.best = x
+                self.result = result
 
     def descend(self, start: float, low: float) -> None:
         """Step down in halves from a good guess that errs high, for as long as that pays."""
-        self.visit(start)
-        while self.best - 0.5 >= low:
+        self.visit(start, start - 0.5)
+        before = self.losses[start]
+        while self.loss < before * (1 - 3 * _WORTH_A_STEP) and self.best - 0.5 >= low:
             before = self.loss
             self.visit(self.best - 0.5)
-            if not self.loss < before * (1 - 3 * _WORTH_A_STEP):
-                return
 
     def widen(self, step: float, low: float, high: float) -> None:
         """Step outwards while the best point is at an edge, then fit parabolas around it."""

@@ -8,13 +8,14 @@ from .._caching import Cached, cached
 from .._data.features import NUMBER, Features
 from .._data.folds import capped
 from .._data.sample import Sample
-from .._numerics import Array, linalg
+from .._numerics import Array, linalg, threads
 from .._numerics.memory import spans
 from .._records import record
 from .basis import Basis
 from .training import TrainingRows
 
 _LEAST = 1e-13  # of the largest covariance; a smaller variance would be rounding
+_ROWS = 256  # in a job for one core
 
 
 @record("variance", "basis weights noise")
@@ -81,10 +82,15 @@ class GPVariance(Cached):
         """Return each row's variance, without the support rows whose `own_groups` match its own."""
         L, of_support = self.factor
         noise = self.noise + _LEAST * of_support.mean()
-        K, own = self._covariances(Z)
+
+        def whitened(rows: slice) -> tuple[Array, Array]:
+            K, own = self._covariances(Z[rows])
+            return K if L is None else linalg.whiten(L, K), own
+
+        parts = threads.parallel_map(whitened, spans(len(Z), _ROWS), self.basis.kernel.is_costly)
+        V, own = map(np.concatenate, zip(*parts, strict=True))
         if L is None:  # the nearest row alone
-            return noise + (own[:, None] + of_support - 2 * K).min(axis=1).clip(0)
-        V = linalg.whiten(L, K)
+            return noise + (own[:, None] + of_support - 2 * V).min(axis=1).clip(0)
         left = own - linalg.squared_norms(V)
         if groups is not None and own_groups is not None:
             # With P the inverse and a = Pk, a group g gives back a_gᵀ(P_gg)⁻¹a_g.
