@@ -238,13 +238,13 @@ def _by_product(Z: Array, form: Form) -> bool:
     return form.norm == SQUARES and Z.shape[1] >= _MANY_FEATURES and len(Z) >= 32
 
 
-def tiled(A: Array) -> Array:
+def tiled(A: Array, size: int = _TILE) -> Array:
     """Return the rows of A as (tiles, columns, rows), aligned so that no vector load is split."""
-    shape = (math.ceil(len(A) / _TILE), A.shape[1], min(8 * math.ceil(len(A) / 8), _TILE))
+    shape = (math.ceil(len(A) / size), A.shape[1], min(8 * math.ceil(len(A) / 8), size))
     space = np.empty(math.prod(shape) + 8)
     tiles = space[-space.ctypes.data % 64 // 8 :][: math.prod(shape)].reshape(shape)
-    for tile, first in zip(tiles, range(0, len(A), _TILE), strict=True):
-        tile[:, : len(A) - first] = A[first : first + _TILE].T
+    for tile, first in zip(tiles, range(0, len(A), size), strict=True):
+        tile[:, : len(A) - first] = A[first : first + size].T
     return tiles
 
 

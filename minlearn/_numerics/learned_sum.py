@@ -16,9 +16,15 @@ from numba import prange
 
 from . import Array
 from .dispatch import compiled, driver, frozen, in_place, inner, run
-from .distances import decay
+from .distances import decay, tiled
 
 _ROWS = 32  # per thread and turn; they share a tile while it is in cache
+_WIDE = 1000  # features; with more, a tile stays in the cache only if it has few references
+
+
+def tiles_of(Z: Array, size: int = 256) -> Array:
+    """Lay out references for `fill`."""
+    return tiled(Z, 64 if Z.shape[1] > _WIDE else size)
 
 
 @inner
@@ -111,7 +117,7 @@ def _fill_all(start: int, stop: int, *rest: Any) -> None:
 def fill(
     X: Array, tiles: Array, weights: Array, amplitudes: Array, lower: bool, out: Array
 ) -> Array:
-    """Fill `out`, of shape (1 or 4, n, K), and return its first plane: −δ to `tiled` references."""
+    """Fill `out`, of shape (1 or 4, n, K), and return its first plane: −δ to the references."""
     inputs = (X, tiles, weights, amplitudes, lower)
     cost = out.shape[2] * (3 * X.shape[1] + 20)
     run(_fill, _fill_all, len(X), cost, inputs, (out,), before_blas=True)
@@ -178,7 +184,7 @@ def among(Z: Array, weights: Array, amplitudes: Array) -> Array:
     """Return the lower triangles of −δ among a few hundred rows, and of what `gradient` needs."""
     planes = np.empty((4, len(Z), len(Z)))
     planes[0] = 0.0
-    fill(Z, Z.T[None], weights, amplitudes, True, planes)
+    fill(Z, tiles_of(Z, len(Z)), weights, amplitudes, True, planes)
     return planes
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from ..._data.features import CODE_GAIN, Features
 from ..._model.basis import Kernel
 from ..._model.paths import Paths
-from ..._numerics import Array, distances, learned_sum, linalg, threads
+from ..._numerics import Array, learned_sum, linalg, threads
 from ..._numerics.dispatch import frozen
 from ..._numerics.memory import spans
 from ..._numerics.walks import Walker
@@ -40,11 +40,11 @@ class LearnedDistance(Kernel):
 
     def matrix(self, X: Array, Z: Array, lower: bool = False) -> Array:
         """Return a new (n, K) array of −δ; `lower` leaves the upper triangle out."""
-        return self._fill(X, distances.tiled(Z), len(Z), lower)
+        return self._fill(X, learned_sum.tiles_of(Z), len(Z), lower)
 
     def expansion(self, Z: Array, coef: Array) -> Callable[[Array], Array]:
         """Prepare the function X ↦ ``matrix(X, Z) @ coef``."""
-        tiles = frozen(distances.tiled(Z))
+        tiles = frozen(learned_sum.tiles_of(Z))
 
         def block(X: Array) -> Array:
             return linalg.matmul(self._fill(X, tiles, len(Z)), coef)

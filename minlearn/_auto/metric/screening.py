@@ -5,7 +5,7 @@ import numpy as np
 from ..._data import limits
 from ..._data.features import Features, reciprocal
 from ..._data.sample import Sample
-from ..._numerics import Array, linalg
+from ..._numerics import Array, linalg, threads
 from ..._numerics.memory import blocks, dense
 
 _MOST_SCREENED = 100  # columns; each costs a pass over the table
@@ -62,11 +62,15 @@ def _in_products(U: Array, y: Array) -> list[int]:
     # Tame both, since a product of long tails is large by chance in a few rows.
     U, y = (np.tanh(A * reciprocal(2 * np.atleast_1d(A.std(axis=0)))) for A in (U, y))
     U, y = ((A - A.mean(axis=0)) * reciprocal(np.atleast_1d(A.std(axis=0))) for A in (U, y))
-    best = np.zeros(U.shape[1])
-    for part in blocks(len(best), len(best)):
+
+    def largest(part: slice) -> Array:
+        """Return each column's best product with one of these, or of these with an earlier one."""
         products = linalg.matmul((U[:, part] * y[:, None]).T, U[:, : part.stop]) ** 2 / len(U)
         np.fill_diagonal(products[:, part], 0.0)
-        best[part] = products.max(axis=1)
-        best[: part.stop] = np.maximum(best[: part.stop], products.max(axis=0))
+        found = np.pad(products.max(axis=0), (0, U.shape[1] - part.stop))
+        found[part] = np.maximum(found[part], products.max(axis=1))
+        return found
+
+    best = np.max(threads.parallel_map(largest, blocks(U.shape[1], U.shape[1])[::-1]), axis=0)
     leading = np.argsort(-best, kind="stable")[:_MOST_SCREENED]
     return leading[best[leading] > 6 * np.log(len(best))].tolist()
