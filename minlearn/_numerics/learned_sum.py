@@ -47,13 +47,11 @@ def _measure(x: Array, tile: Array, width: int, weights: Array, n_full: int, sum
         B = weights[1, g]
         C = weights[2, g]
         D = weights[3, g]
-        one = tile[f]
-        other = tile[g]
         cap = weights[4, f]
         CAP = weights[4, g] if g > f else 0.0
         for j in range(width):
-            p = abs(u - one[j])
-            q = abs(U - other[j])
+            p = abs(u - tile[f, j])
+            q = abs(U - tile[g, j])
             p = p if p < cap else cap
             q = q if q < CAP else CAP
             squares[j] += w * (p * p) + W * (q * q)
@@ -62,9 +60,8 @@ def _measure(x: Array, tile: Array, width: int, weights: Array, n_full: int, sum
     for f in range(n_full, len(x)):
         u = x[f]
         w = weights[0, f]
-        one = tile[f]
         for j in range(width):
-            squares[j] += w * (u - one[j]) ** 2
+            squares[j] += w * (u - tile[f, j]) ** 2
 
 
 @compiled
@@ -102,9 +99,8 @@ def _fill(
                     rest[j] = near
                 for plane in range(1, len(out)):
                     target = out[plane, i, t * size :]
-                    kept = sums[plane - 1]
                     for j in range(width):
-                        target[j] = kept[j]
+                        target[j] = sums[plane - 1, j]
 
 
 @driver

@@ -26,20 +26,21 @@ def _touched(positions: Array, layout: Array, cells: Array, fractions: Array) ->
         one = layout[k, 1]
         other = layout[k, 2]
         width = layout[k, 3]
-        for down in range(2):
-            for across in range(2 if width > 1 else 1):
-                total = 0.0
-                for i in range(n):
-                    a = positions[i, one]
-                    b = positions[i, other]
-                    s = a - int(a)
-                    t = b - int(b)
-                    fraction = (s if down else 1 - s) * (t if across else 1 - t)
-                    cell = first + (int(a) + down) * width + int(b) + across
-                    cells[count, i] = cell if fraction > 0 else first
-                    fractions[count, i] = fraction
-                    total += fraction
-                count += total > 0  # no row lies between two levels
+        for corner in range(0, 4, 1 if width > 1 else 2):  # two nested loops compile slowly
+            down = corner >> 1
+            across = corner & 1
+            total = 0.0
+            for i in range(n):
+                a = positions[i, one]
+                b = positions[i, other]
+                s = a - int(a)
+                t = b - int(b)
+                fraction = abs((1 - down - s) * (1 - across - t))
+                cell = first + (int(a) + down) * width + int(b) + across
+                cells[count, i] = cell if fraction > 0 else first
+                fractions[count, i] = fraction
+                total += fraction
+            count += total > 0  # no row lies between two levels
     return count
 
 
