@@ -212,15 +212,24 @@ def test_a_rare_class_is_not_lost(monkeypatch, n_classes, n_references):
 
 
 @compiled
-@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
-def test_a_rare_level_is_not_lost(seed):
+@pytest.mark.parametrize(
+    ("model", "seed"),
+    [
+        (ml.RLSRegressor(n_references=100), 0),
+        pytest.param(ml.RLSRegressor(n_references=100), 1, marks=pytest.mark.slow),
+        # At this seed, no leaf of the learner's first steps holds a rare row.
+        pytest.param(ml.KMeansRLSRegressor(200), 4, marks=pytest.mark.slow),
+    ],
+    ids=repr,
+)
+def test_a_rare_level_is_not_lost(model, seed):
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(rng.normal(size=(30_000, 4)), columns=list("xuvw"))
     X["plan"] = rng.choice(list("abcde"), len(X))
     X.loc[:11, "plan"] = "rare"
     y = X.x + np.sin(X.u) + 10 * (X.plan == "rare") + 0.3 * rng.normal(size=len(X))
     new = X[-50:].assign(plan="rare")
-    effects = ml.RLSRegressor(n_references=100).fit(X, y).predict(new) - new.x - np.sin(new.u)
+    effects = model.fit(X, y).predict(new) - new.x - np.sin(new.u)
     assert effects.mean() == pytest.approx(10, abs=2)
 
 

@@ -143,7 +143,7 @@ def _tested(rows: MetricRows, training: MetricTrainingSet) -> _Verdict:
         return params, plain, trial.predictions(k, *guess)
 
     def searched(k: int) -> tuple[Array, MetricParams, Array, Array]:
-        params = _search(rows, is_alone, folds[k])
+        params = _search(rows, training, folds[k])
         return trial.predictions(k, _equalized(params, center, sizes)), *judged(k, params)
 
     def pulled(k: int) -> tuple[MetricParams, Array, Array]:
@@ -174,13 +174,22 @@ def _leaves(rows: MetricRows, is_final: bool) -> Leaves:
     return Leaves(rows, leaf_rows, is_final * _STEP_ROWS)
 
 
-def _search(rows: MetricRows, is_alone: bool, fold: FoldTrainingSet) -> MetricParams:
-    """Maximise a fold's likelihood on the rows that it may see."""
-    feed = _leaves(rows.taking(~fold.held).on(fold.own), is_final=is_alone)
+def _search(rows: MetricRows, training: MetricTrainingSet, fold: FoldTrainingSet) -> MetricParams:
+    """Maximise a fold's likelihood on the rows that it may see.
+
+    A few steps that miss the rare rows can wear away the weight that those need. The MLM's additive
+    model makes up for that, but a kernel has only its weights; so each of its steps takes them.
+    """
+    is_alone = len(training.folds) == 1
+    seen = rows.taking(~fold.held).on(fold.own)
+    leaves = _leaves(seen, is_final=is_alone)
+    always = []
+    if is_alone and training.has_rare and training.settings.kernel:
+        always.append(seen.taking(slice(leaves.leaf_rows)))
     n_rows = len(rows.Z)
-    evidence = min(n_rows, np.sqrt(n_rows * _STEP_ROWS)) / feed.step_rows
+    evidence = min(n_rows, np.sqrt(n_rows * _STEP_ROWS)) / leaves.step_rows
     evidence *= 1 if is_alone else _EVIDENCE
-    return fold.expanded(maximize(feed, fold.prior, _N_ITER, evidence))
+    return fold.expanded(maximize(lambda at: leaves(at) + always, fold.prior, _N_ITER, evidence))
 
 
 def _refined(

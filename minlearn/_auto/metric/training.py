@@ -54,6 +54,7 @@ class MetricTrainingSet:
     rows: MetricRows
     unit: float  # the mean weight of a row
     folds: list[FoldTrainingSet]
+    has_rare: bool  # whether the first rows are of rare kinds
 
     @classmethod
     def of(
@@ -63,7 +64,8 @@ class MetricTrainingSet:
         kernel = settings.kernel
         sample = training.sample
         base = encoding.encode(training.pool, settings.kinds, "robust", codes=True)
-        chosen, cells = _learning_rows(sample, sampling.rare(sample, base), folds.ranks)
+        rare = sampling.rare(sample, base)
+        chosen, cells = _learning_rows(sample, rare, folds.ranks)
         varying = np.flatnonzero(np.ptp(base(chosen.X), axis=0))
         base = base[varying if len(varying) else np.arange(1)]
         if kernel is None or kernel.norm is not None:
@@ -90,7 +92,7 @@ class MetricTrainingSet:
             present = np.r_[np.ones(len(base.source), bool), is_among(jumps[-1], own_jumps)]
             used = screening.screen_columns(base, sample, seen)
             parts.append(_fold(rows, features.source, present, used, ~learned, kernel is None))
-        return cls(settings, training.pool, features, rows, unit, parts)
+        return cls(settings, training.pool, features, rows, unit, parts, len(rare) > 0)
 
     @property
     def used(self) -> list[Array]:
