@@ -282,8 +282,8 @@ class Supervised(InspectionMixin):
         Its distances are to centres, each of five rows or more, and are fitted to this model's
         answers. Levels and words that fewer than five rows have are left out. It predicts, with
         intervals or sets of its own, and explains; but it has no `kneighbors` or `partial_fit`.
-        With K centres it costs O(K³), by default less than the fit did. It loses little on noisy
-        data, and much on many rows without noise. It is not differential privacy.
+        With K centres it costs O(K³), which by default is usually less than the fit did. It loses
+        little on noisy data, and much on many rows without noise. It is not differential privacy.
 
         Parameters
         ----------
