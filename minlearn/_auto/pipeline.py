@@ -59,6 +59,9 @@ def fit_automatic(
     at_least = most_rows if needs_additive(constraints, loss) else local_rows
     rows = TrainingSet.draw(far.muted(data) if far else data, settings, rng, at_least)
     sample = rows.sample
+    is_local = bool(local_rows) and len(sample) > local.EXACT_ROWS
+    if is_local:
+        rows = local.with_few_references(rows)
 
     # 2. Decide what to learn, and which rows each choice must not see.
     settings = learning.with_scaling(settings, sample)
@@ -112,7 +115,7 @@ def fit_automatic(
     # 6. Fit the distances to the references, and correct that locally where those were few.
     corrections = None
     with threads.one_blas_thread(bool(local_rows)):  # its solves are then all small
-        if has_distances and local_rows and len(sample) > local.EXACT_ROWS:
+        if has_distances and is_local:
             fitted, corrections = local.fit(kernel_rows, kernel_settings, folds, metrics, rng)
         elif has_distances:
             fitted = distances.fit(kernel_rows, kernel_settings, folds, metrics, rng)

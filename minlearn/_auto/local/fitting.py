@@ -62,15 +62,18 @@ def most_rows(data: Data, settings: Settings) -> int:
     return limits.rows_in_memory(data.X.shape[1])
 
 
+def with_few_references(rows: TrainingSet) -> TrainingSet:
+    """Just past the exact route more references are cheap, and leave no step in accuracy."""
+    count = max(GLOBAL_REFERENCES, EXACT_ROWS**2 // (2 * len(rows.sample)))
+    return replace(rows, n_references=count)
+
+
 def fit(
     rows: TrainingSet, settings: Settings, folds: Folds, metrics: list[FittedMetric],
     rng: np.random.Generator,
 ) -> tuple[KernelFit, Stage | None]:  # fmt: skip
     """Return the global fit, and any corrections to it at their weight."""
     *of_folds, metric = metrics
-    # Just past the exact route more references are cheap, and leave no step in accuracy.
-    count = max(GLOBAL_REFERENCES, EXACT_ROWS**2 // (2 * len(rows.sample)))
-    rows = replace(rows, n_references=count)
     problem, chosen = set_up(rows, settings, metric.features, metric.kernel, rng)
     problem, alphas = _global_stage(problem, settings.alphas.around(metric.alpha), folds)
     whole = solve(rows, settings, problem, alphas, chosen)
