@@ -198,8 +198,15 @@ def test_every_level_counts(rng):
 
 
 @compiled
-@pytest.mark.parametrize("n_classes", [pytest.param(2, marks=pytest.mark.slow), 3])
-@pytest.mark.parametrize("n_references", [pytest.param("auto", marks=pytest.mark.slow), 40])
+@pytest.mark.parametrize(
+    ("n_references", "n_classes"),
+    [
+        (40, 3),
+        pytest.param(40, 2, marks=pytest.mark.slow),
+        pytest.param("auto", 2, marks=pytest.mark.slow),
+        pytest.param("auto", 3, marks=[pytest.mark.slow, pytest.mark.heavy]),
+    ],
+)
 def test_a_rare_class_is_not_lost(monkeypatch, n_classes, n_references):
     monkeypatch.setattr(limits, "MOST_ROWS", 1)
     monkeypatch.setattr(limits, "SAMPLE_ROWS", 3000)

@@ -228,7 +228,12 @@ def test_a_positive_target_stays_positive(Model, rng):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "model", [ml.MLMRegressor(50), quick(ml.RLSRegressor, n_references=50)], ids=repr
+    "model",
+    [
+        ml.MLMRegressor(50),
+        pytest.param(quick(ml.RLSRegressor, n_references=50), marks=pytest.mark.heavy),
+    ],
+    ids=repr,
 )
 def test_many_levels_cost_memory_by_the_row(model, rng):
     frame = pd.DataFrame(
