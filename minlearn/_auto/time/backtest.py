@@ -21,7 +21,7 @@ from ..._numerics import Array, linalg, splines, threads
 from ..additive.target_encoding import level_keys
 from . import slopes
 from .columns import FEWEST_TIMES, find_series
-from .forecast import Backtest, Restriction, TimedRows, fit_trends
+from .forecast import Backtest, Restriction, TimedRows, fit_trend
 from .trend import Trend, count_seasons
 
 _ORIGINS = 0.82, 0.66  # the fractions of the times that each backtest is fitted to
@@ -69,7 +69,10 @@ def with_trends(
         return model
     rows = rows if len(keys) else rows.thinned(_HISTORY_ROWS)
     flat = map_rows(model.predict, _afterwards(rows, clocks, kinds == "date"), 512)
-    trends = fit_trends(empty, rows, flat, backtests, is_date, allowed)
+    trends = [
+        fit_trend(empty, target, rows, flat, backtests, is_date, allowed)
+        for target in range(rows.Y.shape[1])
+    ]
     trends += slopes.before(model, sample, column, is_date)
     for other in np.setdiff1d(np.flatnonzero(kinds == "date"), [column, *clocks]).tolist():
         trends += slopes.fit(model, sample, other)

@@ -77,24 +77,12 @@ class Backtest(NamedTuple):
     predicted: Array
 
 
-def fit_trends(
-    empty: Trend, rows: TimedRows, flat: Array, backtests: list[Backtest], is_date: bool,
-    allowed: Restriction,
-) -> list[Trend]:  # fmt: skip
-    """Fill in an `empty` trend for each target."""
-    return [
-        _fit(replace(empty, target=target), rows, flat, backtests, is_date, allowed)
-        for target in range(rows.Y.shape[1])
-    ]
-
-
-def _fit(
-    trend: Trend, rows: TimedRows, flat: Array, backtests: list[Backtest], is_date: bool,
-    allowed: Restriction,
+def fit_trend(
+    empty: Trend, target: int, rows: TimedRows, flat: Array, backtests: list[Backtest],
+    is_date: bool, allowed: Restriction,
 ) -> Trend:  # fmt: skip
     """Weigh the parts of one target's forecast by the backtests, and fit its errors."""
-    target = trend.target
-    trend = replace(trend, relative=bool(rows.Y[:, target].min() >= 0))
+    trend = replace(empty, target=target, relative=bool(rows.Y[:, target].min() >= 0))
     final = _Forecast.of(trend, rows, flat, is_date)
     tested = [_Forecast.of(trend, each.earlier, each.flat, is_date) for each in backtests]
     later = TimedRows(*map(np.concatenate, zip(*(each.later for each in backtests), strict=True)))
