@@ -240,6 +240,13 @@ def test_a_rare_level_is_not_lost(model, seed):
     assert effects.mean() == pytest.approx(10, abs=2)
 
 
+@compiled
+@pytest.mark.slow
+def test_a_ruled_model_of_many_rows_has_few_references():
+    model = ml.MLMRegressor(interaction_cst="no_interactions").fit(*problem(n_rows=3000))
+    assert model.n_references_ < 1000
+
+
 def test_a_level_that_the_draw_misses_is_fetched(rng):
     X = np.c_[rng.normal(size=1_000_000), rng.integers(5, size=1_000_000)]
     X[500_000:500_010, 1] = 7

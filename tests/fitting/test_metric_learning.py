@@ -23,6 +23,7 @@ from minlearn._auto.metric.likelihood import (
 from minlearn._auto.metric.rotation import spline_gradients
 from minlearn._data import encoding
 from minlearn._data.sample import Sample
+from minlearn._numerics.learned_sum import among
 
 
 def error(model, X, y, n_train):
@@ -45,6 +46,15 @@ def test_learned_distance_equals_its_formula(n, k, d):
     close(kernel.matrix(X, Z), expected, 1e-12)
     close(kernel.expansion(Z, coef)(X), expected @ coef, 1e-10)
     close(np.tril(kernel.matrix(X, X, lower=True)), np.tril(kernel.matrix(X, X)), 1e-12)
+
+
+@compiled
+def test_the_narrow_tiles_of_a_wide_table_equal_the_formula(rng):
+    Z = rng.normal(size=(70, 1001)) / 100
+    at = some_weights(rng, 1001)
+    expected = -naive.learned_distance(Z, Z, at.columns, at.scalars[:3])
+    close(at.distance().matrix(Z, Z), expected, 1e-12)
+    close(np.tril(among(Z, at.columns, at.scalars[:3])[0]), np.tril(expected), 1e-12)
 
 
 @compiled
